@@ -98,7 +98,9 @@ class Contender:
 
     def time(self, work, repeats):
         """CPU seconds per repeat, the export thread's included, and the spans exported per repeat."""
-        work()
+        # Patching a class, or undoing that, makes the interpreter specialise the code that uses it anew.
+        for _ in range(repeats):
+            work()
         self.tracing.force_flush()
         spans, started = self.exporter.spans, time.process_time()
         for _ in range(repeats):
@@ -139,9 +141,8 @@ def one_round(name, workload_name):
         expected = workload.spans(name) if on else 0
         assert spans == expected, f"{name} made {spans} spans for {workload_name}, not {expected}"
         if on and name in (FAULTLENS, UNSAMPLED):
-            assert counted == workload.attempts * (workload.repeats + 1), (
-                f"{counted} attempts in {workload_name}"
-            )
+            made = workload.attempts * workload.repeats * 2  # the warm-up, and the timed batch
+            assert counted == made, f"{counted} attempts in {workload_name}, not {made}"
         timings[on].append(seconds / workload.units)
     off, on = min(timings[False]), min(timings[True])
     return off, on - off

@@ -1,5 +1,6 @@
 """Connection pools that answer from memory, so that socket noise does not hide a few microseconds."""
 
+import asyncio
 import email.message
 import importlib
 import io
@@ -63,6 +64,50 @@ def http_client(library, *replies, is_async=False):
     transport = (http.AsyncHTTPTransport if is_async else http.HTTPTransport)(verify=False)
     transport._pool = Pool(importlib.import_module(library.replace("httpx", "httpcore")), replies)
     return (http.AsyncClient if is_async else http.Client)(transport=transport, trust_env=False)
+
+
+class Wire(asyncio.Transport):
+    """Answers each request that is written to it, a chunk for each turn of the event loop."""
+
+    def __init__(self, protocol, reply):
+        super().__init__()
+        self._protocol = protocol
+        status, headers, chunks = on_the_wire(reply)
+        if reply.steps:
+            headers.append((b"transfer-encoding", b"chunked"))
+            chunks = [b"%x\r\n%s\r\n" % (len(chunk), chunk) for chunk in (*chunks, b"")]
+        head = b"".join(b"%s: %s\r\n" % header for header in headers)
+        self._pieces = [b"HTTP/1.1 %d OK\r\n%s\r\n" % (status, head), *chunks]
+
+    def write(self, data):
+        if bytes(data[:5]) == b"POST ":
+            asyncio.get_running_loop().call_soon(self._answer, iter(self._pieces))
+
+    def writelines(self, pieces):
+        self.write(b"".join(pieces))
+
+    def is_closing(self):
+        return False
+
+    def close(self):
+        self._protocol.connection_lost(None)
+
+    def _answer(self, pieces):
+        if piece := next(pieces, None):
+            self._protocol.data_received(piece)
+            asyncio.get_running_loop().call_soon(self._answer, pieces)
+
+
+async def aiohttp_session(reply):
+    import aiohttp
+
+    class Connector(aiohttp.BaseConnector):
+        async def _create_connection(self, *_):
+            protocol = self._factory()
+            protocol.connection_made(Wire(protocol, reply))
+            return protocol
+
+    return aiohttp.ClientSession(connector=Connector())
 
 
 def answer_urllib(body):

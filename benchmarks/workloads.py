@@ -6,11 +6,11 @@ import dataclasses
 import sys
 import zlib
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
 from contenders import FAULTLENS, PEERS, RETRY_ALONE, SPAN_ALONE, TENACITY, TENACITY_BY_HAND, UNSAMPLED
-from pools import AwsSession, answer_urllib, http_client
+from pools import AwsSession, aiohttp_session, answer_urllib, http_client
 
 from faultlens.demo.gateway import Reply, anthropic, matilda, openai
 
@@ -42,11 +42,22 @@ class Workload:
         return self.attempts if contender in (FAULTLENS, "httpx instrumentation") else 1
 
 
-def blocking(coroutine_function):
+@cache
+def _loop():
     loop = asyncio.new_event_loop()
     # Lets the generators that the last call has dropped close.
     atexit.register(lambda: loop.run_until_complete(asyncio.sleep(0.05)))
-    return lambda: loop.run_until_complete(coroutine_function())
+    return loop
+
+
+def blocking(coroutine_function):
+    run = _loop().run_until_complete
+    return lambda: run(coroutine_function())
+
+
+def read(stream):
+    for _ in stream:
+        pass
 
 
 def words(api):
@@ -59,20 +70,29 @@ def gzipped(reply):
     return Reply(headers={**reply.headers, "content-encoding": "gzip"}, steps=[*steps, packer.flush()])
 
 
-def stainless(sdk, *replies, is_async=False, prompt="Hi", **arguments):
-    name = {"openai": "OpenAI", "anthropic": "Anthropic", "groq": "Groq"}[sdk]
-    client = getattr(__import__(sdk), f"Async{name}" if is_async else name)(
-        api_key="key",
-        base_url=URL + "/v1" * (sdk == "openai"),
-        http_client=http_client("httpx" if sdk == "groq" else "httpx2", *replies, is_async=is_async),
-    )
+# Client -> its package, and its options.
+_STAINLESS = {
+    "OpenAI": ("openai", {"api_key": "key", "base_url": URL + "/v1"}),
+    "AzureOpenAI": ("openai", {"api_key": "key", "azure_endpoint": URL, "api_version": "2024-10-21"}),
+    "BedrockOpenAI": ("openai", {"api_key": "key", "base_url": URL + "/v1", "aws_region": "us-east-1"}),
+    "Anthropic": ("anthropic", {"api_key": "key", "base_url": URL}),
+    "AnthropicFoundry": ("anthropic", {"api_key": "key", "base_url": URL}),
+    "AnthropicBedrock": ("anthropic", {"base_url": URL, **cloud.AWS}),
+    "Groq": ("groq", {"api_key": "key", "base_url": URL}),
+}
+
+
+def stainless(name, *replies, is_async=False, prompt="Hi", **arguments):
+    sdk, options = _STAINLESS[name]
+    http = http_client("httpx" if sdk == "groq" else "httpx2", *replies, is_async=is_async)
+    client = getattr(__import__(sdk), "Async" * is_async + name)(http_client=http, **options)
     resource = client.messages if sdk == "anthropic" else client.chat.completions
     arguments |= {"model": "m", "max_tokens": 9, "messages": [{"role": "user", "content": prompt}]}
 
     def call():
         reply = resource.create(**arguments)
-        for _ in reply if "stream" in arguments else ():
-            pass
+        if "stream" in arguments:
+            read(reply)
 
     async def async_call():
         reply = await resource.create(**arguments)
@@ -115,15 +135,30 @@ def gemini(stream=False):
     http = http_client("httpx2", cloud.gemini_stream(WORDS) if stream else cloud.gemini_ok())
     client = cloud.gemini_client(URL, httpx_client=http)
     if stream:
-        return lambda: list(client.models.generate_content_stream(model="m", contents="Hi"))
+        return lambda: read(client.models.generate_content_stream(model="m", contents="Hi"))
     return lambda: client.models.generate_content(model="m", contents="Hi")
+
+
+def gemini_on_aiohttp(stream=False):
+    session = blocking(
+        partial(aiohttp_session, cloud.gemini_stream(WORDS) if stream else cloud.gemini_ok())
+    )()
+    atexit.register(blocking(session.close))
+    client = cloud.gemini_client(URL, aiohttp_client=session)
+
+    async def read_stream():
+        async for _ in await client.aio.models.generate_content_stream(model="m", contents="Hi"):
+            pass
+
+    call = partial(client.aio.models.generate_content, model="m", contents="Hi")
+    return blocking(read_stream if stream else lambda client=client: call())
 
 
 def bedrock(method, reply, events=None, **arguments):
     client = cloud.aws_client(URL)
     client._endpoint.http_session = AwsSession(reply)
     call = partial(getattr(client, method), modelId=cloud.CLAUDE, **arguments)
-    return (lambda: list(call()[events])) if events else call
+    return (lambda: read(call()[events])) if events else call
 
 
 def cohere_call():
@@ -175,8 +210,8 @@ _READERS = (
 )  # that one sees no chunks
 _BUSY = openai.error(429, "rate_limit_exceeded", headers={"retry-after-ms": "0.001"})
 _CLAUDE_WORDS = cloud.bedrock_stream(*map(cloud.claude_text, WORDS), cloud.claude_end())
-_chat = partial(stainless, "openai")
-_per_chunk = partial(Workload, repeats=1, units=CHUNKS)
+_chat = partial(stainless, "OpenAI")
+_per_chunk = partial(Workload, repeats=4, units=CHUNKS)
 
 
 def _text(size):
@@ -201,14 +236,22 @@ ALL = {
     "1 MB prompt": Workload(lambda: _chat(openai.ok(), prompt=_text(10**6)), 20, (FAULTLENS, SPAN_ALONE)),
     "700 kB response": Workload(lambda: _chat(openai.ok(_text(700_000))), 15),
     "20 kB response": Workload(lambda: _chat(openai.ok(_text(20_000))), BATCH),
-    "anthropic call": Workload(partial(stainless, "anthropic", anthropic.ok()), BATCH),
-    "anthropic chunk": _per_chunk(partial(stainless, "anthropic", words(anthropic), stream=True)),
+    "anthropic call": Workload(partial(stainless, "Anthropic", anthropic.ok()), BATCH),
+    "anthropic chunk": _per_chunk(partial(stainless, "Anthropic", words(anthropic), stream=True)),
     "anthropic chunk, gzip": _per_chunk(
-        lambda: stainless("anthropic", gzipped(words(anthropic)), stream=True)
+        lambda: stainless("Anthropic", gzipped(words(anthropic)), stream=True)
     ),
-    "groq call": Workload(partial(stainless, "groq", openai.ok()), BATCH),
+    "groq call": Workload(partial(stainless, "Groq", openai.ok()), BATCH),
+    "groq chunk": _per_chunk(partial(stainless, "Groq", words(openai), stream=True)),
+    "AzureOpenAI call": Workload(partial(stainless, "AzureOpenAI", openai.ok()), BATCH),
+    "BedrockOpenAI call": Workload(partial(stainless, "BedrockOpenAI", openai.ok()), BATCH),
+    "AnthropicFoundry call": Workload(partial(stainless, "AnthropicFoundry", anthropic.ok()), BATCH),
+    "AnthropicBedrock call": Workload(partial(stainless, "AnthropicBedrock", anthropic.ok()), BATCH),
+    "AnthropicBedrock chunk": _per_chunk(partial(stainless, "AnthropicBedrock", _CLAUDE_WORDS, stream=True)),
     "Gemini call": Workload(gemini, BATCH),
     "Gemini chunk": _per_chunk(partial(gemini, stream=True)),
+    "Gemini call, aiohttp": Workload(gemini_on_aiohttp, BATCH),
+    "Gemini chunk, aiohttp": _per_chunk(partial(gemini_on_aiohttp, stream=True)),
     "Bedrock call": Workload(partial(bedrock, "converse", cloud.converse_ok()), BATCH),
     "Bedrock chunk, Converse": _per_chunk(
         partial(bedrock, "converse_stream", cloud.converse_stream(WORDS), "stream")

@@ -11,6 +11,7 @@ from faultlens.demo.gateway.messages import GREETING, stream
 
 os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
+AWS = {"aws_access_key": "id", "aws_secret_key": "secret", "aws_region": "us-east-1"}
 CLAUDE = "us.anthropic.claude-sonnet-4-v1:0"
 CONVERSATION = [{"role": "user", "content": [{"text": "Hi"}]}]
 

@@ -6,13 +6,11 @@ import importlib
 import anthropic as anthropic_sdk
 import openai as openai_sdk
 import pytest
-from cloud_replies import CLAUDE, bedrock_exception, bedrock_stream, claude_end, claude_text
+from cloud_replies import AWS, CLAUDE, bedrock_exception, bedrock_stream, claude_end, claude_text
 from openai import providers
 from support import PROMPT, SOON
 
 from faultlens.demo.gateway import Reply, anthropic, healthy, openai
-
-AWS = {"aws_access_key": "id", "aws_secret_key": "secret", "aws_region": "us-east-1"}
 
 
 def keyed(url):
