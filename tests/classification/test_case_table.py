@@ -1,7 +1,8 @@
-"""Each row of cases.jsonl, which is model-labelled from vendors' references and SDK source."""
+"""Each row of cases.jsonl, which is model-labelled from vendors' references, SDK source and reports."""
 
 import json
 import random
+import re
 from pathlib import Path
 
 import anthropic
@@ -61,6 +62,19 @@ def test_an_sdk_exception_gets_the_class_of_its_response(sdk, gateway):
                 client.post("/chat", cast_to=object, body={})
             results[case["id"]] = found(classify(caught.value), case)
     assert results == {case["id"]: case["expect"] for case in ERRORS}
+
+
+@pytest.mark.parametrize(
+    ("status", "error_class"),
+    [(400, "invalid_request"), (403, "forbidden"), (404, "not_found"), (429, "rate_limited")],
+)
+def test_no_known_wording_counts_where_a_server_quotes_it_as_input(status, error_class):
+    results = {}
+    for case in ERRORS:
+        words = re.sub(r"['\"]", "", content(case).decode())
+        echo = httpx.Response(status, json={"error": {"message": f"Invalid value: '{words}'."}})
+        results[case["id"]] = classify(echo).error_class
+    assert results == dict.fromkeys(results, error_class)
 
 
 def test_a_damaged_body_still_gives_a_failure_with_its_status():

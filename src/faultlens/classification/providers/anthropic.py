@@ -36,7 +36,8 @@ PROVIDER = Provider(
         Phrase(
             ErrorClass.QUOTA_EXHAUSTED,
             BAD_REQUEST | THROTTLED,
-            r"credit balance is too low|reached your (?:specified )?(?:workspace )?api usage limits",
+            r"credit balance is too low|reached your (?:specified )?(?:workspace )?api usage limits"
+            r"|out of extra usage|extra usage is required",
         ),
         Phrase(
             ErrorClass.CONTEXT_TOO_LARGE,

@@ -20,7 +20,9 @@ PROVIDER = Provider(
         "ResponsibleAIPolicyViolation": ErrorClass.CONTENT_BLOCKED,
         "DeploymentNotFound": ErrorClass.NOT_FOUND,
         "unknown_model": ErrorClass.NOT_FOUND,
-        "InsufficientQuota": ErrorClass.QUOTA_EXHAUSTED,
+        "unavailable_model": ErrorClass.NOT_FOUND,
+        # A valid identity that lacks a role, sent as a 401.
+        "PermissionDenied": ErrorClass.FORBIDDEN,
         "NoCapacity": ErrorClass.OVERLOADED,
         "no_capacity": ErrorClass.OVERLOADED,
         "RateLimitReached": ErrorClass.RATE_LIMITED,
@@ -29,6 +31,7 @@ PROVIDER = Provider(
     kinds={"too_many_requests": ErrorClass.RATE_LIMITED},
     phrases=(
         Phrase(ErrorClass.OVERLOADED, BAD_REQUEST | THROTTLED, r"usage size allowed during peak load"),
+        Phrase(ErrorClass.AUTHENTICATION, BAD_REQUEST, r"token tenant \S{1,40} does not match resource"),
         Phrase(ErrorClass.CONTENT_BLOCKED, BAD_REQUEST, r"content management policy"),
         Phrase(
             ErrorClass.QUOTA_EXHAUSTED,

@@ -50,6 +50,10 @@ PROVIDER = Provider(
             BAD_REQUEST,
             r"input is too long|too many input tokens|(?:prompt|inputtext): expected maxlength",
         ),
+        Phrase(ErrorClass.QUOTA_EXHAUSTED, DENIED, r"denied due to invalid_payment_instrument"),
+        Phrase(ErrorClass.OVERLOADED, SERVER_FAULT, r"too many connections, please wait"),
+        # The whole message, for an account that may not use Bedrock.
+        Phrase(ErrorClass.FORBIDDEN, BAD_REQUEST, r"^operation not allowed\.?$"),
         Phrase(ErrorClass.NOT_FOUND, BAD_REQUEST, r"model identifier is invalid"),
         Phrase(
             ErrorClass.AUTHENTICATION,

@@ -41,12 +41,13 @@ PROVIDER = Provider(
             ErrorClass.QUOTA_EXHAUSTED,
             BAD_REQUEST | THROTTLED | DENIED,
             r"insufficient (?:balance|credits?)|used all available credits|doesn't have any credits"
-            r"|monthly spending limit",
+            r"|monthly spending limit|have no credits remaining|(?:hard billing|billing hard) limit",
         ),
         Phrase(
             ErrorClass.QUOTA_EXHAUSTED,
             THROTTLED,
-            r"(?:daily|monthly) (?:\w{1,10} )?(?:quota|limit)|per day limit exceeded",
+            r"(?:daily|weekly|monthly) (?:\w{1,10} )?(?:quota|limit)|per day limit exceeded"
+            r"|^subscription quota exceeded",
             unless=r"per[ -]min",
         ),
         Phrase(
@@ -55,12 +56,22 @@ PROVIDER = Provider(
             r"maximum prompt length is|exceeded model token limit"
             r"|context (?:length|window) (?:exceeded|exceeds limit)|greater than the context length"
             r"|model's maximum context limit|current length is \d{1,9} while limit is|input too long: \d"
-            r"|maximum allowed input length|range of input length should be",
+            r"|maximum allowed input length|range of input length should be"
+            r"|max allowed tokens per submitted batch",
         ),
         Phrase(
             ErrorClass.CONTENT_BLOCKED,
             BAD_REQUEST | DENIED,
             r"content exists risk|content violates usage guidelines",
+        ),
+        Phrase(ErrorClass.NOT_FOUND, BAD_REQUEST, r"invalid model name|model name is invalid"),
+        # A retired model, under a 400 or a 410.
+        Phrase(
+            ErrorClass.NOT_FOUND,
+            BAD_REQUEST | {ErrorClass.UNKNOWN},
+            r"\bmodel (?:\S{1,100}|associated with the deployment) "
+            r"(?:has been (?:retired|decommissioned)|has reached its end of life"
+            r"|is deprecated and no longer)",
         ),
         Phrase(
             ErrorClass.OVERLOADED,

@@ -79,7 +79,14 @@ PROVIDER = Provider(
             r"input token count.{0,40}(?:exceeds|but (?:the )?model)|payload size exceeds the limit",
         ),
         Phrase(ErrorClass.QUOTA_EXHAUSTED, THROTTLED, r"(?:requests|tokens)perday"),
-        Phrase(ErrorClass.FORBIDDEN, BAD_REQUEST, r"location is not supported|not available in your country"),
+        Phrase(
+            ErrorClass.FORBIDDEN,
+            BAD_REQUEST,
+            r"location is not supported|not available in your country|not allowed to use publisher model",
+        ),
+        Phrase(
+            ErrorClass.CONTENT_BLOCKED, BAD_REQUEST, r"image generation failed.{0,200}(?:blocked|violate)"
+        ),
     ),
     decide=_decide,
 )

@@ -12,6 +12,7 @@ PROVIDER = Provider(
         "capacity_exceeded": ErrorClass.OVERLOADED,
         "json_validate_failed": ErrorClass.INVALID_OUTPUT,
         "model_decommissioned": ErrorClass.NOT_FOUND,
+        "model_terms_required": ErrorClass.FORBIDDEN,
         "organization_restricted": ErrorClass.FORBIDDEN,
         "output_parse_failed": ErrorClass.INVALID_OUTPUT,
         "tool_use_failed": ErrorClass.INVALID_OUTPUT,

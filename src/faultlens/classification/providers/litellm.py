@@ -35,6 +35,8 @@ PROVIDER = Provider(
     codes={
         "expired_key": ErrorClass.AUTHENTICATION,
         "token_not_found_in_db": ErrorClass.AUTHENTICATION,
+        "agent_model_access_denied": ErrorClass.FORBIDDEN,
+        "customer_model_access_denied": ErrorClass.FORBIDDEN,
         "key_model_access_denied": ErrorClass.FORBIDDEN,
         "org_model_access_denied": ErrorClass.FORBIDDEN,
         "project_model_access_denied": ErrorClass.FORBIDDEN,
@@ -48,7 +50,12 @@ PROVIDER = Provider(
             BAD_REQUEST | THROTTLED | DENIED,
             r"budget has been exceeded|exceededbudget|crossed budget",
         ),
-        Phrase(ErrorClass.NOT_FOUND, BAD_REQUEST, r"invalid model name passed in"),
+        Phrase(
+            ErrorClass.FORBIDDEN, DENIED, r"only (?:master key|proxy admin) can|not allowed to access model"
+        ),
+        Phrase(ErrorClass.NOT_FOUND, BAD_REQUEST, r"no healthy deployments for this model"),
+        # A provider's throttle that the proxy failed to map, and so sent as its own 500.
+        Phrase(ErrorClass.RATE_LIMITED, SERVER_FAULT, r"^[^{]{0,120}error code: 429 - "),
         Phrase(
             ErrorClass.CONTENT_BLOCKED,
             BAD_REQUEST,

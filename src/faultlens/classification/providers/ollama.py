@@ -23,6 +23,7 @@ PROVIDER = Provider(
             r"exceeds the (?:available context size|context length)|exceeded max context length"
             r"|context size (?:has been )?exceeded",
         ),
+        Phrase(ErrorClass.TIMEOUT, SERVER_FAULT, r"timed out waiting for llama"),
         Phrase(ErrorClass.OVERLOADED, SERVER_FAULT, r"maximum pending requests exceeded"),
         Phrase(
             ErrorClass.INVALID_OUTPUT, SERVER_FAULT, r"error parsing tool call|invalid tool call arguments"

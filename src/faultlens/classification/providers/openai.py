@@ -83,12 +83,18 @@ PROVIDER = Provider(
             r"exceeded your current quota",
             unless=r"gemini|google|vertex|resource_exhausted",
         ),
-        Phrase(ErrorClass.QUOTA_EXHAUSTED, THROTTLED, r"on (?:requests|tokens) per day"),
+        Phrase(ErrorClass.QUOTA_EXHAUSTED, THROTTLED, r"on (?:requests|tokens|seconds of audio) per day"),
         Phrase(
             ErrorClass.CONTENT_BLOCKED,
             BAD_REQUEST,
             r"(?:by|result of) (?:our|the) safety system|flagged as potentially violating"
             r"|limited access to this content for safety",
+        ),
+        # A model that exists but is withheld has the code `model_not_found` or `unsupported_value`.
+        Phrase(
+            ErrorClass.FORBIDDEN,
+            BAD_REQUEST | {ErrorClass.NOT_FOUND},
+            r"organization must be verified to|project \S{1,80} does not have access to model",
         ),
         Phrase(ErrorClass.AUTHENTICATION, BAD_REQUEST, r"incorrect api key"),
         Phrase(ErrorClass.INVALID_OUTPUT, SERVER_FAULT, r"model produced invalid content"),

@@ -29,6 +29,7 @@ PROVIDER = Provider(
     kinds={"provider_unavailable": ErrorClass.UPSTREAM_UNAVAILABLE},
     phrases=(
         Phrase(ErrorClass.QUOTA_EXHAUSTED, THROTTLED | DENIED, r"free-models-per-day|key limit exceeded"),
+        Phrase(ErrorClass.QUOTA_EXHAUSTED, DENIED, r"budget (?:of \S{1,20} |is )?(?:exceeded|exhausted)"),
         Phrase(ErrorClass.CONTENT_BLOCKED, DENIED, r"input was flagged"),
         Phrase(ErrorClass.NOT_FOUND, BAD_REQUEST, r"is not a valid model id"),
     ),
