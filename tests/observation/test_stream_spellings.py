@@ -3,6 +3,7 @@
 import gzip
 import json
 import random
+import re
 import zlib
 
 import brotli
@@ -10,6 +11,8 @@ import httpx
 import pytest
 import zstandard
 
+from faultlens.classification.formats.paths import find_endpoint
+from faultlens.classification.formats.streams import scanner_for
 from faultlens.demo.gateway import Reply
 
 SSE, LINES = "text/event-stream", "application/x-ndjson"
@@ -116,6 +119,8 @@ def spell(events, as_lines, chance):
 
 
 def split(data, chance):
+    if chance.random() < 0.4:  # an event at a time, as most servers send them
+        return re.findall(rb"(?s).+?(?:\n\r?\n|\r\r|\Z)" if b"data:" in data else rb"(?s).+?(?:\n|\Z)", data)
     size = chance.choice([1, 1, 7, 100, len(data)])
     return [data[start : start + size] for start in range(0, len(data), size)]
 
@@ -126,7 +131,7 @@ def test_every_spelling_gives_the_same_result(path, ending, expected, gateway, s
     with httpx.Client(verify=False) as client:
         for _ in range(rounds):
             encoding, compress = chance.choice(ENCODINGS + ENCODINGS[:1] * 4)
-            body = compress(spell([TEXT[path], *ending], path == OLLAMA, chance))
+            body = compress(spell([TEXT[path], TEXT[path], *ending], path == OLLAMA, chance))
             media = LINES if path == OLLAMA else chance.choice([SSE, "Text/Event-Stream; charset=utf-8"])
             headers = {"Content-Type": media, "CONTENT-ENCODING": encoding}
             gateway.script(Reply(headers=headers, steps=split(body, chance)))
@@ -138,3 +143,28 @@ def test_every_spelling_gives_the_same_result(path, ending, expected, gateway, s
     ]
     assert results == [expected] * rounds
     assert seen.total("time_to_first_output_seconds_count") == rounds
+
+
+SPLICES = [b"", b"\r", b"\n", b"\n\n", b" ", b": ping\n", b"event: ping\n", b'"type":"ping",', b"data:"]
+
+
+def test_passing_over_routine_chunks_changes_nothing():
+    chance, passed_over = random.Random(1), set()
+    for path, ending, _ in STREAMS * 20:
+        api = find_endpoint("POST", path, None).api
+        thorough, quick = (scanner_for(api, api.stream_type, None) for _ in range(2))
+        plain = TEXT[path][0], {"text": "Hi"}
+        for event in [TEXT[path], *chance.choices([plain, plain, typed("ping")], k=6), *ending, plain]:
+            chunk = spell([event], path == OLLAMA, chance)
+            at = chance.randrange(len(chunk) * 3)
+            chunk = chunk[:at] + chance.choice(SPLICES) + chunk[at:] if at < len(chunk) else chunk
+            progress, is_routine = thorough.feed(chunk), quick.routine_test()
+            if is_routine and is_routine(chunk):
+                assert progress is True
+                quick.latest = chunk
+                passed_over.add(path)
+            else:
+                assert quick.feed(chunk) is progress
+            assert (quick.ending, quick.finished) == (thorough.ending, thorough.finished)
+        assert quick.at_end() == thorough.at_end()
+    assert passed_over == set(TEXT)

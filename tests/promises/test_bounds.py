@@ -77,7 +77,7 @@ def test_a_stream_that_is_read_raw_is_inflated_only_in_proportion(
 ):
     bomb, fed = compress(openai.ping() * 4_000_000), []
     monkeypatch.setattr(
-        "faultlens.classification.formats.streams.EventScanner.feed", lambda _, data: fed.append(len(data))
+        "faultlens.classification.formats.events.EventScanner.feed", lambda _, data: fed.append(len(data))
     )
     gateway.script(openai.stream(bomb, headers={"content-encoding": encoding}))
     with httpx.stream("POST", gateway.url + CHAT, verify=False) as response:

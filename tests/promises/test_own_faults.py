@@ -64,12 +64,11 @@ def test_a_span_processor_that_raises(method, sdk, gateway, observe, caplog):
         "attempts.exchange.judge_result",
         "attempts.exchange.scanner_for",
         "attempts.exchange.media_type",
-        "attempts.excerpt.Excerpt.add",
         "attempts.excerpt.Excerpt.parsed",
         "classification.responses.identifier",
         "classification.responses.read_evidence",
-        "classification.formats.streams.EventScanner.feed",
-        "classification.formats.streams.read_message",
+        "classification.formats.events.EventScanner.feed",
+        "classification.formats.events.read_message",
     ],
 )
 def test_a_bug_in_the_classifier_loses_no_attempt(
@@ -91,7 +90,7 @@ def seen_with_faults(observe):
 @pytest.mark.parametrize(
     "target",
     [
-        "attempts.requests._name",
+        "attempts.requests.find_target",
         "attempts.attempt.Attempt.join_call",
         "attempts.attempt.Attempt.settle",
         "attempts.scope.Scope.hold",
@@ -149,7 +148,7 @@ def test_a_process_that_is_out_of_threads_gets_its_watchdog_later(gateway, obser
 
 @needs_fork
 @pytest.mark.parametrize(
-    "target", ["attempts.exchange.media_type", "classification.formats.streams.EventScanner.feed"]
+    "target", ["attempts.exchange.media_type", "classification.formats.events.EventScanner.feed"]
 )
 def test_a_time_limit_that_a_signal_raises_inside_our_code_is_not_swallowed(
     target, gateway, seen, monkeypatch

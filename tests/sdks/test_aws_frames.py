@@ -18,7 +18,8 @@ from cloud_replies import (
 
 from faultlens.classification.formats import bedrock
 from faultlens.classification.formats.base import AWS_EVENT_STREAM
-from faultlens.classification.formats.streams import MAX_EVENT_SIZE, scanner_for
+from faultlens.classification.formats.events import MAX_EVENT_SIZE
+from faultlens.classification.formats.streams import scanner_for
 
 APIS = [(bedrock.CONVERSE, converse_text, converse_end), (bedrock.INVOKE, claude_text, claude_end)]
 WORDS = [
@@ -35,7 +36,8 @@ WORDS = [
 def verdict(api, chunks):
     scanner = scanner_for(api, AWS_EVENT_STREAM, "aws.bedrock")
     for chunk in chunks:
-        scanner.feed(chunk)
+        if not ((is_routine := scanner.routine_test()) and is_routine(chunk)):
+            scanner.feed(chunk)
     ending = scanner.at_end()
     return ending.failure.error_class if ending.failure else ending.outcome
 
@@ -43,6 +45,15 @@ def verdict(api, chunks):
 def split(data, chance):
     cuts = sorted(chance.sample(range(len(data) + 1), min(len(data), chance.choice([1, 3, 40]))))
     return [data[start:end] for start, end in zip([0, *cuts], [*cuts, len(data)], strict=True)]
+
+
+def in_frames(data, like):
+    """Cut where botocore finds the frames of `like` to end."""
+    theirs = EventStreamBuffer()
+    theirs.add_data(like)
+    ends = list(itertools.accumulate(message.prelude.total_length for message in theirs))
+    assert ends[-1] == len(like)
+    return [data[start:end] for start, end in itertools.pairwise([0, *ends[:-1], None])]
 
 
 def draw(chance):
@@ -67,11 +78,7 @@ def test_the_verdict_depends_neither_on_the_splits_nor_on_what_the_model_says():
     chance = random.Random(1)
     for _ in range(400):
         api, data, expected = draw(chance)
-        theirs = EventStreamBuffer()
-        theirs.add_data(data)
-        ends = list(itertools.accumulate(message.prelude.total_length for message in theirs))
-        assert ends[-1] == len(data)
-        assert verdict(api, [data[start:end] for start, end in itertools.pairwise([0, *ends])]) == expected
+        assert verdict(api, in_frames(data, like=data)) == expected
         assert verdict(api, split(data, chance)) == expected
 
 
@@ -82,6 +89,7 @@ def test_damaged_bytes_get_the_same_verdict_however_they_are_split():
         at = chance.randrange(len(data))
         damaged = data[:at] + chance.choice([b"", chance.randbytes(3) + data[at:], b"\xff" + data[at + 1 :]])
         assert verdict(api, split(damaged, chance)) == verdict(api, [damaged])
+        assert verdict(api, in_frames(damaged, like=data)) == verdict(api, [damaged])
 
 
 @pytest.mark.parametrize(
@@ -113,3 +121,4 @@ def test_a_ping_is_no_progress():
     scanner = scanner_for(bedrock.INVOKE, AWS_EVENT_STREAM, None)
     ping = bedrock_chunk({"type": "ping"})
     assert [scanner.feed(chunk) for chunk in (ping[:20], ping[20:], claude_text("Hi"))] == [None, False, True]
+    assert [bool(scanner.routine_test()(chunk)) for chunk in (ping, claude_text("Hi"))] == [False, True]

@@ -6,43 +6,29 @@ Between its end and that moment it is held by a scope, the retry loop that could
 
 from __future__ import annotations
 
-import asyncio
-import contextlib
 import functools
-import sys
-import threading
 from dataclasses import replace
 from time import monotonic, time_ns
 from typing import TYPE_CHECKING, Any
 
+from faultlens.attempts.flows import current_flow
 from faultlens.attempts.observer import observer
 from faultlens.attempts.watchdog import watchdog
 from faultlens.classification.exceptions import classify_exception
 from faultlens.classification.verdicts import remember
 from faultlens.safety import report
 from faultlens.taxonomy import ErrorClass, Failure, Outcome, ResumeResult, StallKind, StopReason
-from faultlens.telemetry.names import NO_MODEL, Attribute
+from faultlens.telemetry.attributes import describe_failure
+from faultlens.telemetry.names import Attribute, Route
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
     from faultlens.attempts.scope import Scope
-    from faultlens.attempts.tokens import Token
+    from faultlens.attempts.tokens import TokenUse
     from faultlens.telemetry.metrics import RouteMetrics
 
 _OK, _APPROVAL_REQUIRED = Outcome.OK, Outcome.APPROVAL_REQUIRED  # a member is slow to look up
-_LOST = ResumeResult.SPENT, ResumeResult.UNKNOWN
-_GONE = (*_LOST, ResumeResult.REPLAYED)
-
-
-def current_flow() -> object:
-    """The task or thread that is running. Attempts in one flow follow each other."""
-    if loop := asyncio._get_running_loop():
-        return id(asyncio.current_task(loop))
-    if trio := sys.modules.get("trio"):
-        with contextlib.suppress(RuntimeError):  # it is imported, but not running here
-            return id(trio.lowlevel.current_task())
-    return threading.get_ident()
 
 
 def failure_of(error: BaseException) -> Failure:
@@ -66,26 +52,22 @@ class Attempt:
         "left_waiting",
         "metrics",
         "number",
-        "operation",
         "outcome",
-        "provider",
-        "resume_result",
         "retried_class",
+        "route",
         "scope",
         "span",
         "started",
         "started_ns",
         "stop_reason",
         "telemetry",
-        "token",
-        "token_was_used_up",
+        "token_use",
         "trace_id",
     )
 
-    def __init__(self, scope: Scope | None, provider: str, operation: str, model: str | None) -> None:
+    def __init__(self, scope: Scope | None, route: Route) -> None:
         self.scope = scope
-        self.provider = provider
-        self.operation = operation
+        self.route = route
         self.attributes: dict[str, Any] = {}  # for the end of the span
         self.span: Span | None = None
         self.trace_id = 0  # once it is needed as an exemplar
@@ -101,34 +83,15 @@ class Attempt:
         self.counted = False
         self.stop_reason: StopReason | None = None
         self.left_waiting = False  # the caller was cancelled while it waited to retry this attempt
-
-        self.token: Token | None = None
-        self.token_was_used_up = False
-        self.resume_result: ResumeResult | None = None
+        self.token_use: TokenUse | None = None  # if it redeems a resume token
 
         self.started = monotonic()
         self.started_ns = time_ns()
         self.metrics: RouteMetrics | None = None
         self.telemetry = telemetry = observer.telemetry
         if telemetry:
-            self.metrics = telemetry.metrics.route(provider, operation, model or NO_MODEL)
+            self.metrics = telemetry.metrics.route(route)
             self.metrics.in_flight(1)
-
-    def open(self, name: str, attributes: dict[str, Any]) -> None:
-        """Join the call that this attempt retries, if any, and start its span. `attributes` is shared."""
-        # What is collected unfinished is ended on the watchdog's thread, which a finaliser cannot start.
-        watchdog.ensure_running()
-        self.join_call()
-        if self.telemetry:
-            if self.number > 1:
-                attributes = dict(attributes)
-                attributes[Attribute.ATTEMPT], attributes[Attribute.RESEND_COUNT] = (
-                    self.number,
-                    self.number - 1,
-                )
-            self.span = self.telemetry.spans.start(
-                name, attributes, self.started_ns, self.first_span, request=True
-            )
 
     def join_call(self) -> None:
         if self.scope and (due := self.scope.admit(self)):
@@ -137,11 +100,6 @@ class Attempt:
             self.first_span = previous.first_span or previous.span
             self.retried_class = previous.failure.error_class if previous.failure else None
             previous.retry(retrier, self.started)
-
-    def carry(self, token: Token | None) -> None:
-        """Mark this attempt as one that redeems a resume token."""
-        if token:
-            self.token, self.token_was_used_up = token, token.used_up
 
     def end(self, outcome: Outcome, failure: Failure | None = None, *, provisional: bool = False) -> None:
         """The request is over. A `provisional` failure may yet be continued, so it is not counted now."""
@@ -179,21 +137,26 @@ class Attempt:
             self.end(Outcome.APPROVAL_REQUIRED)
         else:
             self.end(Outcome.ERROR, failure)
-            if self.token:
+            if self.token_use:
                 self.explain(error)
 
     def explain(self, error: BaseException) -> None:
         """Let `classify(error)` give what was seen here, which the exception alone does not show."""
         # A built-in exception can only carry this as an attribute. Only a token's fate is worth that change.
-        if self.failure and (self.token or type(error).__weakrefoffset__):
+        if self.failure and (self.token_use or type(error).__weakrefoffset__):
             remember(error, self.failure)
 
     def overrule(self, failure: Failure) -> None:
         """An attempt that had ended without an error turns out to be the failed one."""
         self.outcome = Outcome.ERROR
-        self.failure = replace(failure, cause=None, resume_spent=self.resume_result in _GONE)
+        spent = self.token_use is not None and self.token_use.is_gone
+        self.failure = replace(failure, cause=None, resume_spent=spent)
         self.flow = current_flow()
         self.count()
+
+    def first_output(self) -> None:
+        if self.metrics and self.ended is None:
+            self.metrics.first_output(monotonic() - self.started)
 
     def stalled(self, kind: StallKind) -> None:
         if self.metrics:
@@ -208,21 +171,19 @@ class Attempt:
             self.metrics.attempt(self.outcome, self.ended - self.started, self.failure, exemplar)
 
     def account_for_token(self) -> None:
-        if self.token is None or self.resume_result is not None:
+        use = self.token_use
+        if use is None or use.result is not None:
             return
-        self.resume_result = result = self.token.judge(self.outcome, self.failure, self.token_was_used_up)
-        self.attributes[Attribute.RESUME_RESULT] = result.value
-        self.attributes[Attribute.RESUME_SPENT] = result in _LOST
-        if self.token.approval_id:
-            self.attributes[Attribute.APPROVAL_ID] = self.token.approval_id
+        result = use.judge(self.outcome, self.failure)
+        self.attributes |= use.attributes()
         if self.failure:
-            self.failure = replace(self.failure, resume_spent=result in _GONE)
+            self.failure = replace(self.failure, resume_spent=use.is_gone)
         if self.scope and result is not ResumeResult.INTACT:
             self.scope.note_token_used(result)
         if self.metrics:
-            self.metrics.resume(result, self.failure, self._exemplar() if result in _LOST else 0)
-        if result in _LOST:
-            self.token.warn_of_loss(self.operation, result, self.failure, self._exemplar())
+            self.metrics.resume(result, self.failure, self._exemplar() if use.is_lost else 0)
+        if use.is_lost:
+            use.warn_of_loss(self.route.operation, self.failure, self._exemplar())
 
     def retry(self, retrier: str, retry_started: float) -> None:
         """A retry has started, so the backoff is known."""
@@ -252,7 +213,7 @@ class Attempt:
     def _record_end(self, provisional: bool) -> None:
         if self.metrics:
             self.metrics.in_flight(-1)
-        if self.token:
+        if self.token_use:
             self.account_for_token()
         # Any other outcome is counted when it settles, since its run may still fail on the output.
         if self.failure and not provisional:
@@ -280,24 +241,6 @@ class Attempt:
         attributes = self.attributes
         attributes[Attribute.OUTCOME] = str(self.outcome)
         if self.failure:
-            _describe(self.failure, attributes)
+            describe_failure(self.failure, attributes)
         ended_ns = self.started_ns + int((self.ended - self.started) * 1e9)
         self.telemetry.spans.end(self.span, attributes, self.failure is not None, ended_ns)
-
-
-def _describe(failure: Failure, attributes: dict[str, Any]) -> None:
-    kind = failure.error_class
-    attributes[Attribute.ERROR_TYPE] = str(kind)
-    attributes[Attribute.REASON] = str(kind.reason)
-    attributes[Attribute.STAGE] = str(failure.stage)
-    attributes[Attribute.RETRYABLE] = kind.retryable
-    for name, value in (
-        (Attribute.CODE, failure.code),
-        (Attribute.STATUS_CODE, failure.status),
-        (Attribute.RETRY_AFTER, failure.retry_after),
-        (Attribute.REMOTE_TRACE_ID, failure.trace_id),
-        (Attribute.LIFECYCLE_ID, failure.lifecycle_id),
-        (Attribute.REQUEST_ID, failure.request_id),
-    ):
-        if value is not None:
-            attributes[name] = value

@@ -1,4 +1,4 @@
-"""The start of an unstreamed body, kept until its response can be judged."""
+"""Reads a body that is no stream: measures it, and keeps its start until the response can be judged."""
 
 from __future__ import annotations
 
@@ -8,19 +8,30 @@ _SMALL_CHUNK = 1024
 
 
 class Excerpt:
-    __slots__ = ("chunks", "room")
+    __slots__ = ("chunks", "room", "size")
 
-    def __init__(self, room: int) -> None:
+    def __init__(self) -> None:
         self.chunks: list[bytes] = []
-        self.room = room
+        self.room = self.size = 0
 
-    def add(self, data: bytes) -> None:
+    @property
+    def inspects(self) -> bool:
+        return self.room > 0
+
+    def feed(self, chunk: bytes) -> None:
+        self.size += len(chunk)
         if self.room > 0:
-            self.chunks.append(data[: self.room])
-            self.room -= len(data)
+            chunks = self.chunks
             # Large chunks are kept without a copy. Each tiny one would cost more than its bytes.
-            if len(self.chunks) > 1 and len(self.chunks[-2]) < _SMALL_CHUNK:
-                self.chunks[-2:] = [self.chunks[-2] + self.chunks[-1]]
+            if chunks and len(chunks[-1]) < _SMALL_CHUNK:
+                chunks[-1] += chunk[: self.room]
+            else:
+                chunks.append(chunk[: self.room])
+            self.room -= len(chunk)
+
+    def stop_inspecting(self) -> None:
+        """What has come stays, as it may still name an error."""
+        self.room = 0
 
     def parsed(self) -> object:
         """The JSON that is here, or None while it is not a whole object or array."""

@@ -1,4 +1,4 @@
-"""Decompresses a copy of a response's bytes in small pieces, however much they inflate."""
+"""Decompresses bytes in small pieces, however much they inflate."""
 
 from __future__ import annotations
 
@@ -7,16 +7,11 @@ import zlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from faultlens.safety import pass_on_interruption
-
 _PIECE_SIZE = 64 * 1024
 # `zstandard` cannot limit its output, so its input is limited: these bytes hold at most 4 MiB.
 _ZSTANDARD_STEP = 128
 # Nor can brotli before 1.2. These bytes hold at most 32 MiB.
 _BROTLI_STEP = 8
-# An application that reads raw bytes does no inflating, and must not pay without end for ours.
-MAX_INFLATION = 100
-FREELY_INFLATED = 4 * 1024 * 1024
 
 Inflate = Callable[[bytes], Iterator[bytes]]
 
@@ -82,36 +77,11 @@ _LIBRARIES: dict[str, dict[str, Callable[[Any], Inflate]]] = {
 }
 
 
-class Inflater:
-    """Gives up, for good, on data that is corrupt or inflates out of all proportion."""
-
-    __slots__ = ("_allowance", "_inflate", "gave_up")
-
-    def __init__(self, inflate: Inflate) -> None:
-        self._inflate = inflate
-        self._allowance = FREELY_INFLATED
-        self.gave_up = False
-
-    def pieces(self, chunk: bytes) -> Iterator[bytes]:
-        self._allowance += MAX_INFLATION * len(chunk)
-        try:
-            for piece in filter(None, self._inflate(chunk)):
-                self._allowance -= len(piece)
-                if self._allowance < 0:
-                    self.gave_up = True
-                    return
-                yield piece
-        except Exception as error:
-            # Corrupt data is for the HTTP client to raise; each library has its own error for it.
-            pass_on_interruption(error)
-            self.gave_up = True
-
-
-def inflater(content_encoding: str) -> Inflater | None:
-    """None where the body cannot be decoded, and so is passed on uninspected."""
-    if content_encoding in ("gzip", "x-gzip", "deflate"):
-        return Inflater(_Zlib())
-    for library, adapt in _LIBRARIES.get(content_encoding, {}).items():
+def inflater(encoding: str) -> Inflate | None:
+    """None where the encoding is unknown. Corrupt data raises whichever error its library has for that."""
+    if encoding in ("gzip", "x-gzip", "deflate"):
+        return _Zlib()
+    for library, adapt in _LIBRARIES.get(encoding, {}).items():
         if module := sys.modules.get(library):
-            return Inflater(adapt(module))
+            return adapt(module)
     return None

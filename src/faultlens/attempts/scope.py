@@ -17,7 +17,8 @@ from time import monotonic
 from typing import TYPE_CHECKING
 
 from faultlens import errors
-from faultlens.attempts.attempt import Attempt, current_flow, failure_of
+from faultlens.attempts.attempt import Attempt, failure_of
+from faultlens.attempts.flows import current_flow
 from faultlens.attempts.watchdog import watchdog
 from faultlens.safety import contained
 from faultlens.taxonomy import ErrorClass, Failure, Outcome, ResumeResult, Stage, StopReason

@@ -17,15 +17,22 @@ def is_observing() -> bool:
 class SdkCall(Scope):
     """One method call, closed when its block ends. Inside it, a request that follows a failure is a retry."""
 
-    def __init__(self, retrier: str, provider: str) -> None:
+    def __init__(
+        self,
+        retrier: str,
+        provider: str,
+        max_attempts: int | None = None,
+        wants_stream: bool = False,
+        model: str | None = None,
+        origin: tuple[str, int | None] | None = None,
+    ) -> None:
+        """`origin` is the API's host and port, where callbacks in the call could make their own requests."""
         Scope.__init__(self, retrier)
         self.provider = provider
-        self.operation: str | None = None
-        self.model: str | None = None
-        self.wants_stream = False
-        # The (host, port) of the API, where callbacks inside the call could make requests of their own.
-        self.origin: tuple[str, int | None] | None = None
-        self.max_attempts: int | None = None
+        self.max_attempts = max_attempts
+        self.wants_stream = wants_stream
+        self.model = model
+        self.origin = origin
         self._attempts = 0
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
@@ -60,7 +67,7 @@ class SdkCall(Scope):
         if self.latest is None:
             return None
         failure = self.blame(error)
-        if self.latest.token and failure.status is not None:
+        if self.latest.token_use and failure.status is not None:
             self.latest.explain(error)
         return self._exhausted()
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from faultlens.safety import identifier, logger
 from faultlens.taxonomy import LIFECYCLE_STAGES, ErrorClass, Failure, Outcome, ResumeResult, Stage
+from faultlens.telemetry.names import Attribute
 
 MAX_REMEMBERED_TOKENS = 10_000
 
@@ -30,31 +31,54 @@ class Token:
     approval_id: str | None = None
     used_up: bool = False
 
-    def judge(self, outcome: Outcome, failure: Failure | None, was_used_up: bool) -> ResumeResult:
-        """Decide what an attempt did to this token. `was_used_up` is from when the attempt began."""
+
+class TokenUse:
+    """One attempt's try at redeeming a token."""
+
+    __slots__ = ("_token", "_was_used_up", "result")
+
+    def __init__(self, token: Token | None = None) -> None:
+        """Without `token` it is one that was not seen, and has no history."""
+        self._token = token or Token()
+        self._was_used_up = self._token.used_up
+        self.result: ResumeResult | None = None
+
+    @property
+    def is_lost(self) -> bool:
+        return self.result in (ResumeResult.SPENT, ResumeResult.UNKNOWN)
+
+    @property
+    def is_gone(self) -> bool:
+        return self.is_lost or self.result is ResumeResult.REPLAYED
+
+    def judge(self, outcome: Outcome, failure: Failure | None) -> ResumeResult:
+        """Decide what the attempt did to the token."""
         accepted = outcome not in (Outcome.ERROR, Outcome.CANCELLED)
         # Of two concurrent uses, the one that was accepted is the redemption, whichever ends first.
-        if was_used_up or (self.used_up and not accepted):
-            return ResumeResult.REPLAYED
-        result = ResumeResult.REDEEMED if accepted else _refusal(failure)
-        self.used_up |= result in (ResumeResult.REDEEMED, ResumeResult.SPENT)
-        return result
+        if self._was_used_up or (self._token.used_up and not accepted):
+            self.result = ResumeResult.REPLAYED
+        else:
+            self.result = ResumeResult.REDEEMED if accepted else _refusal(failure)
+            self._token.used_up |= self.result in (ResumeResult.REDEEMED, ResumeResult.SPENT)
+        return self.result
 
-    def warn_of_loss(
-        self, tool: str, result: ResumeResult, failure: Failure | None, own_trace_id: int
-    ) -> None:
+    def attributes(self) -> dict[str, object]:
+        approval = {Attribute.APPROVAL_ID: self._token.approval_id} if self._token.approval_id else {}
+        return {Attribute.RESUME_RESULT: str(self.result), Attribute.RESUME_SPENT: self.is_lost, **approval}
+
+    def warn_of_loss(self, tool: str, failure: Failure | None, own_trace_id: int) -> None:
         """Log the record that a person checks before approving again."""
         facts = {
             "error_class": failure and failure.error_class,
             "stage": failure and failure.stage,
-            "approval_id": self.approval_id,
+            "approval_id": self._token.approval_id,
             "lifecycle_id": failure and failure.lifecycle_id,
             "trace_id": (failure and failure.trace_id) or (own_trace_id and f"{own_trace_id:032x}"),
         }
         logger.warning(
             "A resume token for %s %s. Check the gateway's record of the write before approving it again. %s",
             tool,
-            "was spent" if result is ResumeResult.SPENT else "got no answer, so its fate is unknown",
+            "was spent" if self.result is ResumeResult.SPENT else "got no answer, so its fate is unknown",
             " ".join(f"{name}={value}" for name, value in facts.items() if value),
         )
 

@@ -26,7 +26,7 @@ _NOT_AN_ATTEMPT = re.compile(
 _APPROVAL_POLL = re.compile(r"/approvals(?:/[^/]+)?$")
 
 
-class Route(NamedTuple):
+class RequestName(NamedTuple):
     """What a request's line and its provider say about it."""
 
     provider: str | None
@@ -35,16 +35,16 @@ class Route(NamedTuple):
     api: Format | None
 
 
-def find_route(method: str, path: str, provider: str | None) -> Route | None:
+def name_request(method: str, path: str, provider: str | None) -> RequestName | None:
     """None for a request that only serves an attempt: a token request or an approval poll."""
     if _NOT_AN_ATTEMPT.search(path) or (method == "GET" and _APPROVAL_POLL.search(path)):
         return None
     model = found[found.lastindex or 0] if (found := _MODEL_IN_PATH.search(path)) else None
     if endpoint := find_endpoint(method, path, provider):
-        return Route(provider or endpoint.provider, endpoint.operation, model, endpoint.api)
+        return RequestName(provider or endpoint.provider, endpoint.operation, model, endpoint.api)
     # Only the first segment names the operation: later ones hold ids.
     resource = _RESOURCE.match(path) if provider else None
-    return Route(provider, resource[1].replace("-", "_") if resource else None, model, None)
+    return RequestName(provider, resource[1].replace("-", "_") if resource else None, model, None)
 
 
 @functools.cache

@@ -59,7 +59,7 @@ class _Content:
         except BaseException as error:
             exchange.broke(error)
             raise
-        exchange.received(chunk)
+        exchange.reader.feed(chunk)
         if self._content.at_eof():
             exchange.drained()
         return chunk

@@ -10,8 +10,9 @@ from typing import Any
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.requests import SplitUrl, begin_exchange
 from faultlens.attempts.scope import current_scope
-from faultlens.attempts.sdk import SdkCall, is_observing
-from faultlens.integrations.seams import Function, Seam, Seams, around
+from faultlens.attempts.sdk import SdkCall
+from faultlens.integrations.calls import around
+from faultlens.integrations.seams import Function, Seam, Seams
 from faultlens.safety import contained
 
 _SERVICE = "bedrock-runtime"
@@ -48,7 +49,7 @@ class _Raw:
         except BaseException as error:
             self._exchange.broke(error)
             raise
-        self._exchange.received(chunk)
+        self._exchange.reader.feed(chunk)
         if self._raw.isclosed():
             self._end()
         return chunk
@@ -63,11 +64,11 @@ class _Raw:
         self._raw.close()
 
     def _relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        received, prepare_to_wait = self._exchange.received, self._prepare_to_wait
+        feed, prepare_to_wait = self._exchange.reader.feed, self._prepare_to_wait
         try:
             prepare_to_wait()
             for chunk in chunks:
-                received(chunk)
+                feed(chunk)
                 yield chunk
                 prepare_to_wait()
         except BaseException as error:
@@ -101,15 +102,12 @@ def install(library: ModuleType, seams: Seams) -> None:
     seams.patch(library.Endpoint, "_send", _wrap_send)
 
 
-@contained
 def _enter(endpoint: Any, operation_model: Any, request_dict: Any) -> SdkCall | None:
-    if endpoint._endpoint_prefix != _SERVICE or not is_observing():
+    if endpoint._endpoint_prefix != _SERVICE:
         return None
-    call = SdkCall("botocore", "aws.bedrock")
-    call.wants_stream = operation_model.has_event_stream_output
     retries = request_dict["context"]["client_config"].retries or {}
-    call.max_attempts = retries.get("total_max_attempts") or _DEFAULT_ATTEMPTS.get(retries.get("mode", ""))
-    return call
+    attempts = retries.get("total_max_attempts") or _DEFAULT_ATTEMPTS.get(retries.get("mode", ""))
+    return SdkCall("botocore", "aws.bedrock", attempts, operation_model.has_event_stream_output)
 
 
 def _wrap_send(seam: Seam) -> Function:
@@ -158,5 +156,5 @@ def _watch(response: Any, exchange: Exchange) -> None:
     if response._content is None:
         response.raw = _Raw(response.raw, exchange)
     else:
-        exchange.received(response._content)
+        exchange.reader.feed(response._content)
         exchange.drained()

@@ -5,9 +5,9 @@ from __future__ import annotations
 from types import ModuleType
 from typing import Any
 
-from faultlens.attempts.sdk import SdkCall, is_observing
-from faultlens.integrations.seams import Seams, around
-from faultlens.safety import contained
+from faultlens.attempts.sdk import SdkCall
+from faultlens.integrations.calls import around
+from faultlens.integrations.seams import Seams
 
 _NAME = "cohere"
 
@@ -17,12 +17,9 @@ def install(library: ModuleType, seams: Seams) -> None:
     seams.patch(library.AsyncHttpClient, "request", around(_enter, awaited=True))
 
 
-@contained
 def _enter(
     client: Any, *_: object, retries: int = 0, request_options: Any = None, **__: object
 ) -> SdkCall | None:
-    if retries or not is_observing():
+    if retries:
         return None
-    call = SdkCall(_NAME, _NAME)
-    call.max_attempts = (request_options or {}).get("max_retries", client.base_max_retries) + 1
-    return call
+    return SdkCall(_NAME, _NAME, (request_options or {}).get("max_retries", client.base_max_retries) + 1)

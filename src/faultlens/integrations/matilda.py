@@ -10,9 +10,9 @@ from typing import Any
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.scope import Parsing, Scope
 from faultlens.attempts.sdk import SdkCall, is_observing
+from faultlens.integrations.calls import around
 from faultlens.integrations.httpx.streams import exchange_of
-from faultlens.integrations.seams import Function, Seam, Seams, around
-from faultlens.safety import contained
+from faultlens.integrations.seams import Function, Seam, Seams
 from faultlens.taxonomy import ErrorClass, StopReason
 
 _NAME = "matilda"
@@ -32,14 +32,12 @@ def install(library: ModuleType, seams: Seams) -> None:
         seams.patch(import_module("matilda_agent_sdk._runner"), "_agent_chat_events", _wrap_reader)
 
 
-@contained
-def _enter_request(*_: object, **__: object) -> SdkCall | None:
-    return SdkCall(_NAME, _NAME) if is_observing() else None
+def _enter_request(*_: object, **__: object) -> SdkCall:
+    return SdkCall(_NAME, _NAME)
 
 
-@contained
-def _enter_parsing(*_: object, **__: object) -> Parsing | None:
-    return Parsing(_NAME) if is_observing() else None
+def _enter_parsing(*_: object, **__: object) -> Parsing:
+    return Parsing(_NAME)
 
 
 def _wrap_reader(seam: Seam) -> Function:

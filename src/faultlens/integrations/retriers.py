@@ -10,7 +10,7 @@ import weakref
 from time import monotonic
 from types import CodeType, FrameType
 
-from faultlens.attempts.attempt import current_flow
+from faultlens.attempts.flows import current_flow
 from faultlens.attempts.observer import observer
 from faultlens.attempts.scope import MAX_HOLD_SECONDS, Scope, active_scope, current_scope
 from faultlens.attempts.sdk import SdkCall

@@ -75,26 +75,3 @@ class Seams:
         with self._lock:
             while len(self._seams) > keep:
                 self._seams.popitem()[1].remove()
-
-
-def around(enter: Callable[..., Any], *, awaited: bool = False) -> MakeWrapper:
-    """Run a method inside the context manager that `enter` makes of its arguments, unless that is None."""
-
-    def make_wrapper(seam: Seam) -> Function:
-        original = seam.original
-
-        def wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not seam.live or (context := enter(*args, **kwargs)) is None:
-                return original(*args, **kwargs)
-            with context:
-                return original(*args, **kwargs)
-
-        async def async_wrapper(*args: Any, **kwargs: Any) -> Any:
-            if not seam.live or (context := enter(*args, **kwargs)) is None:
-                return await original(*args, **kwargs)
-            with context:
-                return await original(*args, **kwargs)
-
-        return async_wrapper if awaited else wrapper
-
-    return make_wrapper

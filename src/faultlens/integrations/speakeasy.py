@@ -6,10 +6,10 @@ import functools
 from types import ModuleType
 from typing import Any
 
-from faultlens.attempts.sdk import SdkCall, is_observing
+from faultlens.attempts.sdk import SdkCall
 from faultlens.integrations import genai
-from faultlens.integrations.seams import Seams, around
-from faultlens.safety import contained
+from faultlens.integrations.calls import around
+from faultlens.integrations.seams import Seams
 
 # Package -> retrier, provider, and the class with the async method.
 _SDKS = {
@@ -25,15 +25,10 @@ def install(library: ModuleType, seams: Seams) -> None:
     seams.patch(getattr(library, async_class), "do_request_async", around(enter, awaited=True))
 
 
-@contained
 def _enter(
     retrier: str, provider: str, sdk: object, *, request: Any, stream: bool = False, **_: object
-) -> SdkCall | None:
-    if not is_observing():
-        return None
+) -> SdkCall:
     url = request.url
     on_vertex = retrier == genai.NAME and "/locations/" in url.path
-    call = SdkCall(retrier, "gcp.vertex_ai" if on_vertex else provider)
-    call.origin = url.host, url.port
-    call.wants_stream = stream
-    return call
+    provider = "gcp.vertex_ai" if on_vertex else provider
+    return SdkCall(retrier, provider, wants_stream=stream, origin=(url.host, url.port))

@@ -7,9 +7,9 @@ from importlib import import_module
 from types import ModuleType
 from typing import Any
 
-from faultlens.attempts.sdk import SdkCall, is_observing
-from faultlens.integrations.seams import Seams, around
-from faultlens.safety import contained
+from faultlens.attempts.sdk import SdkCall
+from faultlens.integrations.calls import around
+from faultlens.integrations.seams import Seams
 
 # A part of a client class's name -> the provider that it calls, wherever its base URL points.
 _CLOUDS = {
@@ -38,17 +38,16 @@ def _provider(sdk: str, client_type: type, configured: str) -> str:
     return next((provider for mark, provider in _CLOUDS.items() if mark in names), _PROVIDERS.get(sdk, sdk))
 
 
-@contained
-def _enter(
-    sdk: str, client: Any, cast_to: object, options: Any, *_: object, **more: object
-) -> SdkCall | None:
-    if not is_observing():
-        return None
+def _enter(sdk: str, client: Any, cast_to: object, options: Any, *_: object, **more: object) -> SdkCall:
     runtime = getattr(client, "_provider_runtime", None)
-    call = SdkCall(sdk, _provider(sdk, client.__class__, runtime.name if runtime else ""))
-    call.origin = (url := client.base_url).host, url.port
-    call.max_attempts = options.get_max_retries(client.max_retries) + 1
-    call.wants_stream = bool(more.get("stream"))
-    if isinstance(body := options.json_data, dict) and isinstance(model := body.get("model"), str):
-        call.model = model
-    return call
+    provider = _provider(sdk, client.__class__, runtime.name if runtime else "")
+    url, body = client.base_url, options.json_data
+    model = body.get("model") if isinstance(body, dict) else None
+    return SdkCall(
+        sdk,
+        provider,
+        options.get_max_retries(client.max_retries) + 1,
+        bool(more.get("stream")),
+        model if isinstance(model, str) else None,
+        (url.host, url.port),
+    )

@@ -7,7 +7,7 @@ import sys
 from types import FrameType, ModuleType
 from typing import Any
 
-from faultlens.attempts.attempt import current_flow
+from faultlens.attempts.flows import current_flow
 from faultlens.attempts.scope import active_scope
 from faultlens.integrations.retriers import LibraryLoop, loop_of, start_loop
 from faultlens.integrations.seams import Function, Seam, Seams

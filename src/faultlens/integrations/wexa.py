@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from time import monotonic
 from types import ModuleType
 from typing import Any
@@ -10,44 +11,43 @@ from typing import Any
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.requests import SplitUrl
 from faultlens.attempts.scope import current_scope
-from faultlens.attempts.sdk import SdkCall, is_observing
+from faultlens.attempts.sdk import SdkCall
+from faultlens.attempts.target import Target
 from faultlens.attempts.tokens import find_token
-from faultlens.integrations.seams import Function, Seam, Seams, around
+from faultlens.integrations.calls import around
+from faultlens.integrations.seams import Function, Seam, Seams
 from faultlens.safety import contained, identifier
 from faultlens.telemetry.names import OTHER
 
 _NAME = "wexa"
-_split = functools.lru_cache(maxsize=256)(SplitUrl.of)
 
 
 def install(library: ModuleType, seams: Seams) -> None:
-    seams.patch(library.Fabric, "call", around(_enter_call))
+    seams.patch(library.Fabric, "call", around(_ToolCall))
     # `_send` includes the resend after a token refresh, and still has the headers that a 202's error drops.
     seams.patch(library.Fabric, "_send", _wrap_send)
 
 
-@contained
-def _enter_call(fabric: Any, /, tool: str, *, retry: bool = False, **arguments: object) -> SdkCall | None:
-    if not is_observing():
-        return None
-    call = SdkCall(_NAME, _NAME)
-    call.operation = identifier(tool.replace("-", "_")) or OTHER
-    call.max_attempts = fabric.retries if retry else 1
-    if call.operation == "run_model":
-        call.model = identifier(arguments.get("model"))
-    return call
+class _ToolCall(SdkCall):
+    def __init__(self, fabric: Any, /, tool: str, *, retry: bool = False, **arguments: object) -> None:
+        self.operation = identifier(tool.replace("-", "_")) or OTHER
+        model = identifier(arguments.get("model")) if self.operation == "run_model" else None
+        SdkCall.__init__(self, _NAME, _NAME, fabric.retries if retry else 1, False, model)
+
+
+@functools.lru_cache(maxsize=256)
+def _target(url: str, operation: str, model: str | None) -> Target:
+    host, port, _path = SplitUrl.of(url)
+    return replace(Target.of(_NAME, operation, model, "POST", host, port), shows_tokens=True)
 
 
 @contained
 def _begin(method: str, url: str, body: object = None, **_: object) -> Exchange | None:
     call = current_scope()
-    if method != "POST" or not isinstance(call, SdkCall) or call.retrier != _NAME:
+    if method != "POST" or not isinstance(call, _ToolCall):
         return None
-    host, port, _path = _split(url)
     token = find_token(body.get("resume_token")) if isinstance(body, dict) else None
-    return Exchange(
-        call, call.governor, (_NAME, call.operation or OTHER, call.model), (method, host, port), token
-    )
+    return Exchange(call, call.governor, _target(url, call.operation, call.model), token)
 
 
 def _wrap_send(seam: Seam) -> Function:

@@ -15,7 +15,7 @@ from faultlens.retrying.loop import Plan, RetryEvent, RetryLoop
 from faultlens.retrying.policy import Policy
 from faultlens.safety import identifier
 from faultlens.settings import SettingsError
-from faultlens.telemetry.names import OTHER
+from faultlens.telemetry.names import CUSTOM_PROVIDER, NO_MODEL, OTHER, Route
 
 Function = Callable[..., Any]
 FunctionT = TypeVar("FunctionT", bound=Function)
@@ -54,7 +54,7 @@ def retry(
         drive = _driver_for(function)
         name = _as_label(operation or _name_of(function)) or OTHER
         streams = drive in (_drive_generator, _drive_async_generator)
-        plan = Plan(policy, name, resume, streams, is_output, on_retry)
+        plan = Plan(policy, Route(CUSTOM_PROVIDER, name, NO_MODEL), resume, streams, is_output, on_retry)
         return cast(FunctionT, functools.wraps(function)(drive(function, plan)))
 
     return decorate

@@ -14,14 +14,14 @@ from faultlens.attempts.observer import observer
 from faultlens.attempts.scope import Governor, Scope, active_scope
 from faultlens.attempts.sdk import SdkCall
 from faultlens.attempts.stalls import StallWatch
-from faultlens.attempts.tokens import Token
+from faultlens.attempts.tokens import TokenUse
 from faultlens.classification.verdicts import remember
 from faultlens.integrations import hooks
 from faultlens.retrying.budget import Budget
 from faultlens.retrying.policy import Policy
 from faultlens.safety import contained, logger
 from faultlens.taxonomy import ErrorClass, Failure, ResumeResult, Stage, StallKind, StopReason
-from faultlens.telemetry.names import CUSTOM_PROVIDER, Attribute
+from faultlens.telemetry.names import CUSTOM_PROVIDER, Attribute, Route
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
@@ -45,7 +45,7 @@ class Plan:
     """Everything that was settled when the function was decorated."""
 
     policy: Policy
-    operation: str
+    route: Route
     resume: bool
     streams: bool
     is_output: Callable[[Any], bool] | None
@@ -71,7 +71,7 @@ class RetryLoop(Governor):
         self._watch: StallWatch | None = None
         self._inner: Scope | None = None
         policy = plan.policy
-        self.operation = plan.operation
+        self.operation = plan.route.operation
         self.streams = plan.streams
         self.stall_timeout = policy.stall_timeout
         if policy.deadline:
@@ -115,8 +115,8 @@ class RetryLoop(Governor):
             self._watch.progressed()
         if not self.output_started and (self.plan.is_output is None or self.plan.is_output(item)):
             self.output_started = True
-            if self._own and self._own.metrics:
-                self._own.metrics.first_output(monotonic() - self._own.started)
+            if self._own:
+                self._own.first_output()
 
     def succeeded(self) -> None:
         if self._own or self._span or self.plan.resume:
@@ -176,7 +176,7 @@ class RetryLoop(Governor):
 
     def note_start(self, attempt: Attempt) -> None:
         super().note_start(attempt)
-        self._carried_token |= attempt.token is not None
+        self._carried_token |= attempt.token_use is not None
         if not self._made_requests:
             self._become_group()
 
@@ -221,8 +221,8 @@ class RetryLoop(Governor):
     def _treat_as_resume(self) -> None:
         """`resume=True` says that the last request sent a token, though none was seen."""
         for attempt in list(self.held)[-1:]:
-            if not (isinstance(attempt, Exchange) and attempt.shows_its_token):
-                attempt.carry(Token())
+            if not (isinstance(attempt, Exchange) and attempt.target.shows_tokens):
+                attempt.token_use = TokenUse()
                 attempt.account_for_token()
 
     def _nest_in(self, outer: RetryLoop) -> None:
@@ -234,7 +234,7 @@ class RetryLoop(Governor):
 
     @contained
     def _begin_span(self) -> None:
-        self._own = own = Attempt(self, CUSTOM_PROVIDER, self.operation, None)
+        self._own = own = Attempt(self, self.plan.route)
         if own.telemetry is None:
             return
         self._spans = spans = own.telemetry.spans
@@ -267,7 +267,7 @@ class RetryLoop(Governor):
         if own is None and span is not None:
             self._spans.end(span, {}, False, None)
         if own is None and self._is_untraced_resume(error):
-            own = Attempt(self, CUSTOM_PROVIDER, self.operation, None)
+            own = Attempt(self, self.plan.route)
         if own is not None:
             while isinstance(self.parent, SdkCall):  # an SDK's callback is none of that SDK's attempts
                 self.parent = self.parent.parent
@@ -280,7 +280,7 @@ class RetryLoop(Governor):
             own.attributes[Attribute.OPERATION] = self.operation
             if self.plan.resume:
                 self._carried_token = True
-                own.carry(Token())
+                own.token_use = TokenUse()
             own.end_with(error)
         elif self.plan.resume and not self._carried_token and not isinstance(error, Exception):
             self._treat_as_resume()

@@ -178,8 +178,8 @@ class Metrics:
         for route in self._routes.values():
             route._series.clear()
 
-    def route(self, provider: str, operation: str, model: str) -> RouteMetrics:
-        return self._routes.get((provider, operation, model)) or self._admit(provider, operation, model)
+    def route(self, route: names.Route) -> RouteMetrics:
+        return self._routes.get(route) or self._admit(*route)
 
     def write_noted(self) -> None:
         self.write_is_due = False

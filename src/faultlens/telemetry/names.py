@@ -3,9 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
-ROUTE_LABELS = ("provider", "operation", "model")
+
+class Route(NamedTuple):
+    """The labels that every series of an attempt has."""
+
+    provider: str
+    operation: str
+    model: str
+
+
+ROUTE_LABELS = Route._fields
 
 # Label values that stand in for a real one.
 OTHER = "other"  # past the cap on distinct values, or not fit to be a label

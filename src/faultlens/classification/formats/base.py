@@ -38,12 +38,15 @@ StopReasons = Mapping[str, ErrorClass | Ending]
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Format:
-    """One API's replies. The patterns pick out the few events and results that are worth parsing."""
+    """One API's replies. The patterns pick out the few events and results that are worth parsing.
+
+    All matches of an event's marker begin with one character. The rarer that is, the faster the search.
+    """
 
     read: Callable[[str, Json], Ending | None]  # (event name, or "" for an unstreamed result; its JSON)
     result_marker: bytes
     event_markers: tuple[bytes, ...] = ()
-    error_marker: bytes = b"error"
+    error_marker: bytes = b"rror"
     output_marker: bytes = rb"\S"
     has_terminal_event: bool = True
     stream_type: str = SERVER_SENT_EVENTS

@@ -49,7 +49,7 @@ def _read_invoke(event: str, payload: Json) -> Ending | None:
 CONVERSE = Format(
     _read_converse,
     result_marker=rb'stopReason"\s*:\s*"(?!end_turn"|tool_use")',
-    event_markers=(rb"messageStop",),
+    event_markers=(rb"geStop",),  # messageStop
     output_marker=rb"contentBlockDelta",
     stream_type=AWS_EVENT_STREAM,
 )
@@ -57,7 +57,9 @@ CONVERSE = Format(
 INVOKE = Format(
     _read_invoke,
     result_marker=rb'(?:(?:stop_r|stopR|finish_r|completionR)eason"\s*:\s*"(?!end_turn"|stop")|INTERVENED")',
-    event_markers=(rb'eason"\s*:\s*"', rb"message_stop", rb"amazon-bedrock-"),
+    event_markers=(rb'Reason"', rb"message_stop"),
+    # `error`, `stop_reason` and `amazon-bedrock-`, in one search.
+    error_marker=rb'r(?:ror|eason"\s*:\s*"|ock-[a-z])',
     output_marker=rb'"(?:text|generation|outputText|completion|content|partial_json|thinking)"\s*:\s*"[^"]'
     rb'|"contentBlockDelta"',
     stream_type=AWS_EVENT_STREAM,

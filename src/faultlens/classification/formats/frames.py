@@ -10,12 +10,11 @@ import functools
 import re
 import struct
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 _PRELUDE = struct.Struct(">III")
 _CHECKSUM_SIZE = 4
 _MAX_HEADERS_SEARCHED = 4096
-_MIN_SIZE = _PRELUDE.size + _CHECKSUM_SIZE
 
 # A header is its name, the type 7 for a string, two bytes of length, and the value.
 _find_name = re.compile(rb":(event-type|exception-type|error-code)\x07\x00(.)", re.DOTALL).search
@@ -26,7 +25,7 @@ class CorruptFrameError(Exception):
     """A checksum or size is wrong, so no later frame can be found."""
 
 
-# Its name, its payload, and whether it is an exception. A plain tuple, since each chunk makes one.
+# Its name, its payload, and whether it is an exception.
 Frame = tuple[str, bytes, bool]
 
 
@@ -39,15 +38,8 @@ class FrameReader:
         self.pending = bytearray()
         self.started = False  # whether the body has shown itself to be an event stream
 
-    def read(self, chunk: bytes) -> Iterable[Frame | None]:
+    def read(self, chunk: bytes) -> Iterator[Frame | None]:
         """The frames that these bytes complete. None stands for one that is too large to keep."""
-        if self.started and not (self.pending or self._to_skip) and _MIN_SIZE <= len(chunk) <= self._max_size:
-            size, headers_size, _ = _PRELUDE.unpack_from(chunk)
-            if size == len(chunk):  # as is usual: the frame's own checksum covers its prelude too
-                return (_decode(chunk, _PRELUDE.size + headers_size),)
-        return self._split(chunk)
-
-    def _split(self, chunk: bytes) -> Iterator[Frame | None]:
         pending = self.pending
         pending += chunk
         while True:
@@ -80,8 +72,13 @@ class FrameReader:
         self._to_skip = sys.maxsize
 
 
+def is_intact(frame: bytes) -> bool:
+    """Whether these bytes end with their checksum, as only one whole frame does."""
+    return binascii.crc32(frame[:-_CHECKSUM_SIZE]) == int.from_bytes(frame[-_CHECKSUM_SIZE:])
+
+
 def _decode(frame: bytes, payload_start: int) -> Frame:
-    if binascii.crc32(frame[:-_CHECKSUM_SIZE]) != int.from_bytes(frame[-_CHECKSUM_SIZE:]):
+    if not is_intact(frame):
         raise CorruptFrameError
     data = frame[payload_start:-_CHECKSUM_SIZE]
     name, is_error = _read_headers(frame[_PRELUDE.size : min(payload_start, _MAX_HEADERS_SEARCHED)])

@@ -19,7 +19,7 @@ def _read(event: str, payload: Json) -> Ending | None:
 CHAT = Format(
     _read,
     result_marker=rb'error"',
-    event_markers=(rb"event:\s*(?:done|truncated|safety_replace)",),
+    event_markers=(rb":\s*(?:done|truncated|safety_replace)",),
     output_marker=rb"event:\s*(?:token|client_tool_call)",
     always_streams=True,
 )

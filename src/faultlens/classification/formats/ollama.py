@@ -14,7 +14,7 @@ def _read(event: str, payload: Json) -> Ending | None:
 GENERATE = Format(
     _read,
     result_marker=rb'done_reason"\s*:\s*"length',
-    event_markers=(rb'"done"\s*:\s*true',),
+    event_markers=(rb'done"\s*:\s*true',),
     stream_type=JSON_LINES,
     shares_its_path=True,
 )

@@ -79,6 +79,6 @@ CHAT = Format(
 RESPONSES = Format(
     _read_responses,
     result_marker=rb'(?:refusal|incomplete|failed)"',
-    event_markers=(rb'"response\.(?:completed|failed|incomplete)"',),
+    event_markers=(rb'\.(?:completed|failed|incomplete)"',),
     output_marker=rb'\.delta"|\.partial_image"',
 )

@@ -110,14 +110,14 @@ class SyncBody(Body):
     def __iter__(self) -> Iterator[bytes]:
         self._reading = True
         exchange = self._exchange
-        received, watch = exchange.received, exchange.watch
+        feed, watch = exchange.reader.feed, exchange.watch
         patience = self._patience() if exchange.governor else None
         late = patience if patience and patience.deadline < math.inf else None
         try:
             if watch:
                 watch.waiting_since = monotonic()
             for chunk in (patience and self._limited(patience)) or self._stream:
-                received(chunk)
+                feed(chunk)
                 yield chunk
                 if watch:
                     watch.waiting_since = monotonic()
@@ -153,7 +153,7 @@ class SyncBody(Body):
         patience = self._brief_patience()
         try:
             for chunk in self._limited(patience) or ():
-                self._exchange.received(chunk)
+                self._exchange.reader.feed(chunk)
                 if not self._exchange.lacks_error_body() or patience.is_late():
                     return
         except Exception as error:
@@ -164,7 +164,7 @@ class AsyncBody(Body):
     async def __aiter__(self) -> AsyncIterator[bytes]:
         self._reading = True
         exchange = self._exchange
-        received, watch = exchange.received, exchange.watch
+        feed, watch = exchange.reader.feed, exchange.watch
         patience = self._patience() if exchange.governor else None
         late = patience if patience and patience.deadline < math.inf else None
         chunks = aiter(self._stream)
@@ -172,7 +172,7 @@ class AsyncBody(Body):
             if watch:
                 watch.waiting_since = monotonic()
             async for chunk in self._limited(chunks, patience) if patience else chunks:
-                received(chunk)
+                feed(chunk)
                 yield chunk
                 if watch:
                     watch.waiting_since = monotonic()
@@ -202,7 +202,7 @@ class AsyncBody(Body):
         try:
             chunks = aiter(self._stream)
             async for chunk in self._limited(chunks, patience):
-                self._exchange.received(chunk)
+                self._exchange.reader.feed(chunk)
                 if not self._exchange.lacks_error_body() or patience.is_late():
                     await self._break_off(chunks)
                     return

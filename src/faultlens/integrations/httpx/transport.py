@@ -102,7 +102,7 @@ def _watch(response: Any, exchange: Exchange, request: Any, body_type: type[Sync
         if response.is_closed:  # a transport that answers from memory, with its body already decoded
             headers.pop("content-encoding", None)
             exchange.answered(status, headers)
-            exchange.received(response.content)
+            exchange.reader.feed(response.content)
             exchange.drained()
             return
         exchange.answered(status, headers)

@@ -1,0 +1,101 @@
+"""Follows AWS's binary event stream as its bytes go by."""
+
+from __future__ import annotations
+
+import binascii
+import re
+
+from faultlens.classification.formats.base import Ending, Format, read_message, reported_error
+from faultlens.classification.formats.events import MAX_EVENT_SIZE, MAX_KEEP_ALIVE_SIZE, EventScanner, parse
+from faultlens.classification.formats.frames import CorruptFrameError, Frame, FrameReader, is_intact
+from faultlens.classification.formats.markers import Test, unmarked
+from faultlens.classification.formats.results import UNUSABLE
+
+_PING = rb'\{\s*"type"\s*:\s*"ping"'
+_is_ping = re.compile(_PING).match
+# As Bedrock sends an event: the prelude, then its name as the first header.
+_EVENT = rb".{12}\x0b:event-type\x07\x00"
+_find_wrapped_event = re.compile(_EVENT + rb'\x05chunk[^{]*+\{"bytes": ?"([^"]*+)"', re.DOTALL).match
+_OWN_EVENT = rb"(?=%s(?!\x05chunk)[^{]*+(?!%s))" % (_EVENT, _PING)
+
+
+class FrameScanner(EventScanner):
+    """Scans AWS's binary event stream. A body that does not start as one is scanned as text."""
+
+    __slots__ = ("_frames", "_is_plain_event", "_is_plain_frame")
+
+    def __init__(self, api: Format, provider: str | None) -> None:
+        super().__init__(api, provider)
+        self._frames: FrameReader | None = FrameReader(MAX_EVENT_SIZE)
+        self._is_plain_frame = unmarked(api, _OWN_EVENT)
+        self._is_plain_event = unmarked(api, rb"(?!%s)" % _PING)
+
+    def feed(self, chunk: bytes) -> bool | None:
+        frames = self._frames
+        if frames is None:
+            return super().feed(chunk)
+        progress = None
+        try:
+            for frame in frames.read(chunk):
+                if not self.finished:
+                    progress = self._read_frame(frame) or bool(progress)
+        except CorruptFrameError:
+            if not frames.started:
+                return self._scan_as_text(frames)
+            if not self.finished:
+                self._note(UNUSABLE._replace(final=True))
+            frames.discard_the_rest()
+        return progress or frames.is_in_frame_over(MAX_KEEP_ALIVE_SIZE) or progress
+
+    def routine_test(self) -> Test | None:
+        frames = self._frames
+        if frames is None:
+            return super().routine_test()
+        return self._is_routine if self.has_output and not frames.is_in_frame_over(0) else None
+
+    def at_close(self) -> Ending | None:
+        if self._frames:
+            self.latest = b""  # a frame is checked as it comes, and is no text
+        return super().at_close()
+
+    def _is_routine(self, chunk: bytes) -> object:
+        if not is_intact(chunk):
+            return False
+        if (wrapped := _find_wrapped_event(chunk)) is None:
+            return self._is_plain_frame(chunk)
+        try:
+            return self._is_plain_event(binascii.a2b_base64(wrapped[1]))
+        except binascii.Error:
+            return False
+
+    def _flush(self) -> None:
+        if self._frames and not self._frames.started:
+            self._scan_as_text(self._frames)
+        super()._flush()
+
+    def _scan_as_text(self, frames: FrameReader) -> bool | None:
+        self._frames = None
+        return super().feed(bytes(frames.pending))
+
+    def _read_frame(self, frame: Frame | None) -> bool:
+        """Whether it is progress."""
+        self._saw_event = True
+        if frame is None:
+            self._oversized = self.has_output = True
+            return True
+        name, data, is_error = frame
+        if is_error:
+            body = parse(data)
+            error = {**(body if isinstance(body, dict) else {}), "__type": name}
+            self._note(reported_error(error, self._provider))
+            return True
+        if _is_ping(data):
+            return False
+        searched = data if name == "message" else name.encode() + data
+        if not self.has_output:
+            self.has_output = bool(self._is_output(searched))
+        for marker in self._markers:
+            if marker(searched):
+                self._note(read_message(self._api, name, parse(data), self._provider))
+                break
+        return True
