@@ -37,8 +37,6 @@ _NO_HEADERS: Mapping[str, str] = {}
 _MAX_RESULT_DIGITS = len(str(MAX_RESULT_SIZE))  # any longer number is above the limit
 _BODYLESS = 204, 205, 304
 
-_remote_ids = contained(remote_ids)
-
 
 class Exchange(Attempt):
     __slots__ = (
@@ -193,7 +191,11 @@ class Exchange(Attempt):
         attributes[Attribute.STATUS_CODE] = status
         if self.refused:
             return  # its failure will have the ids
-        trace_id, request_id = _remote_ids(headers) or (None, None)
+        try:
+            trace_id, request_id = remote_ids(headers)
+        except Exception as error:
+            report(error, "reading a response's ids")
+            return
         if trace_id:
             attributes[Attribute.REMOTE_TRACE_ID] = trace_id
         if request_id:
@@ -259,7 +261,9 @@ class Exchange(Attempt):
             self._excerpt.chunks.clear()
             failure = ending.failure
             if failure and self.ended is None:
-                trace_id, request_id = _remote_ids(self.headers) or (None, None)
+                trace_id, request_id = map(
+                    self.attributes.get, (Attribute.REMOTE_TRACE_ID, Attribute.REQUEST_ID)
+                )
                 failure = replace(failure, status=self.status, trace_id=trace_id, request_id=request_id)
             self.end(ending.outcome, failure)
         except Exception as error:

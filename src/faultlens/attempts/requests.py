@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import NamedTuple, Protocol, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -37,10 +38,11 @@ class SplitUrl(NamedTuple):
     port: int | None
     path: str
 
-    @classmethod
-    def of(cls, url: str) -> SplitUrl:
-        parts = urlsplit(url)
-        return cls(parts.hostname or "", parts.port, unquote(parts.path))
+
+@functools.lru_cache(maxsize=256)
+def split_url(url: str) -> SplitUrl:
+    parts = urlsplit(url)
+    return SplitUrl(parts.hostname or "", parts.port, unquote(parts.path))
 
 
 def begin_exchange(

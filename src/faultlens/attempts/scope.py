@@ -20,7 +20,7 @@ from faultlens import errors
 from faultlens.attempts.attempt import Attempt, failure_of
 from faultlens.attempts.flows import current_flow
 from faultlens.attempts.watchdog import watchdog
-from faultlens.safety import contained
+from faultlens.safety import contained, report
 from faultlens.taxonomy import ErrorClass, Failure, Outcome, ResumeResult, Stage, StopReason
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def current_scope() -> Scope | None:
 class Scope:
     """A loop whose integration reports it: `blame` when a run raises, `loop` to go again, then `close`."""
 
+    may_run_on = True  # for any length of time, with no retry in sight
     paused = False  # in the context, but not running the application's code
     # What became of a resume token that was used up inside this loop. No rerun could send it again.
     token_fate: ResumeResult | None = None
@@ -94,7 +95,7 @@ class Scope:
         self.held[attempt] = True
         if self.closed:
             self._pass_on()
-        else:
+        elif self.may_run_on:
             self.limit_hold()
 
     def limit_hold(self) -> None:
@@ -142,18 +143,20 @@ class Scope:
         self._settle(held)
         self.latest = None
 
-    @contained
     def close(self, error: BaseException | None = None, stop_reason: StopReason | None = None) -> None:
         """The loop is over, and raised `error` if there is one."""
         self.closed = True
         self.governor = None  # which may be this scope itself, and so a cycle for the collector to find
-        if self._watched:
-            watchdog.forget(self)
-        while self.due and (attempt := self._take_due()):
-            attempt.left_waiting = error is not None and not isinstance(error, Exception)
-            self.held[attempt] = True
-        if self.held:
-            self._pass_on(stop_reason)
+        try:
+            if self._watched:
+                watchdog.forget(self)
+            while self.due and (attempt := self._take_due()):
+                attempt.left_waiting = error is not None and not isinstance(error, Exception)
+                self.held[attempt] = True
+            if self.held:
+                self._pass_on(stop_reason)
+        except Exception as fault:
+            report(fault, "closing a retry loop")
 
     def note_token_used(self, fate: ResumeResult) -> None:
         if self.token_fate in (None, ResumeResult.REDEEMED):

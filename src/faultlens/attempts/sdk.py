@@ -17,6 +17,8 @@ def is_observing() -> bool:
 class SdkCall(Scope):
     """One method call, closed when its block ends. Inside it, a request that follows a failure is a retry."""
 
+    may_run_on = False  # it ends when the SDK stops waiting, however long that was told to wait
+
     def __init__(
         self,
         retrier: str,
@@ -47,9 +49,6 @@ class SdkCall(Scope):
         if self.held:
             self.loop()
         self.latest = attempt
-
-    def limit_hold(self) -> None:
-        """No limit: the call ends when the SDK stops waiting, however long it was told to wait."""
 
     def take_provisional(self) -> Attempt | None:
         """The attempt whose 401 the SDK is answering with a fresh credential, if that is what this is."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from faultlens.attempts.cutoff import within
 from faultlens.attempts.exchange import Exchange
-from faultlens.attempts.requests import SplitUrl, begin_exchange
+from faultlens.attempts.requests import begin_exchange, split_url
 from faultlens.attempts.scope import current_scope
 from faultlens.integrations import genai
 from faultlens.integrations.seams import Function, Seam, Seams
@@ -100,7 +100,7 @@ def _begin(method: str, str_or_url: object, **_: object) -> Exchange | None:
     scope = current_scope()
     if scope and scope.latest and scope.latest.ended is None:
         return None
-    return begin_exchange(scope, method.upper(), SplitUrl.of(str(str_or_url)), b"", bytes)
+    return begin_exchange(scope, method.upper(), split_url(str(str_or_url)), b"", bytes)
 
 
 @contained

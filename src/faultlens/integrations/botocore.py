@@ -8,8 +8,8 @@ from types import ModuleType
 from typing import Any
 
 from faultlens.attempts.exchange import Exchange
-from faultlens.attempts.requests import SplitUrl, begin_exchange
-from faultlens.attempts.scope import current_scope
+from faultlens.attempts.requests import begin_exchange, split_url
+from faultlens.attempts.scope import Scope, current_scope
 from faultlens.attempts.sdk import SdkCall
 from faultlens.integrations.calls import around
 from faultlens.integrations.seams import Function, Seam, Seams
@@ -64,13 +64,17 @@ class _Raw:
         self._raw.close()
 
     def _relay(self, chunks: Iterator[bytes]) -> Iterator[bytes]:
-        feed, prepare_to_wait = self._exchange.reader.feed, self._prepare_to_wait
+        exchange = self._exchange
+        feed, watch = exchange.reader.feed, exchange.watch
         try:
-            prepare_to_wait()
+            self._prepare_to_wait()
             for chunk in chunks:
                 feed(chunk)
                 yield chunk
-                prepare_to_wait()
+                if exchange.governor:
+                    self._prepare_to_wait()
+                elif watch:
+                    watch.waiting_since = monotonic()
         except BaseException as error:
             self._exchange.broke(error)
             raise
@@ -116,7 +120,7 @@ def _wrap_send(seam: Seam) -> Function:
             return seam.original(endpoint, request)
         if call.governor:
             call.governor.refuse_if_late()
-        if (exchange := _begin(request)) is None:
+        if (exchange := _begin(call, request)) is None:
             return seam.original(endpoint, request)
         if exchange.governor and exchange.governor.deadline:
             _end_by(request, exchange.governor.deadline)
@@ -132,8 +136,8 @@ def _wrap_send(seam: Seam) -> Function:
 
 
 @contained
-def _begin(request: Any) -> Exchange | None:
-    return begin_exchange(current_scope(), request.method, SplitUrl.of(request.url), b"", bytes)
+def _begin(call: Scope, request: Any) -> Exchange | None:
+    return begin_exchange(call, request.method, split_url(request.url), b"", bytes)
 
 
 @contained
@@ -151,7 +155,8 @@ def _shortest(deadline: float | None, *limits: float | None) -> float:
 
 @contained
 def _watch(response: Any, exchange: Exchange) -> None:
-    headers = {name.lower(): value for name, value in response.raw.headers.items()}
+    # Lower-case name -> (name as sent, *values). Each public view of it costs several times as much.
+    headers = {name: field[-1] for name, field in response.raw.headers._container.items()}
     exchange.answered(response.status_code, headers)
     if response._content is None:
         response.raw = _Raw(response.raw, exchange)

@@ -9,7 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from faultlens.attempts.exchange import Exchange
-from faultlens.attempts.requests import SplitUrl
+from faultlens.attempts.requests import split_url
 from faultlens.attempts.scope import current_scope
 from faultlens.attempts.sdk import SdkCall
 from faultlens.attempts.target import Target
@@ -37,7 +37,7 @@ class _ToolCall(SdkCall):
 
 @functools.lru_cache(maxsize=256)
 def _target(url: str, operation: str, model: str | None) -> Target:
-    host, port, _path = SplitUrl.of(url)
+    host, port, _path = split_url(url)
     return replace(Target.of(_NAME, operation, model, "POST", host, port), shows_tokens=True)
 
 

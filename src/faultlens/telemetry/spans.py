@@ -44,11 +44,11 @@ class Spans:
             tracer = self._tracer or self._find_tracer()
             if tracer is None:
                 return None
-            parent, links = None, []
+            parent, links = context.get_current(), []
             if first is not None:
-                current = trace.get_current_span().get_span_context()
+                current = trace.get_current_span(parent).get_span_context()
                 if current.trace_id != first.get_span_context().trace_id:
-                    parent = trace.set_span_in_context(first)
+                    parent = trace.set_span_in_context(first, parent)
                     links = [Link(current)] if current.is_valid else []
             kind = _CLIENT if request else _INTERNAL
             return tracer.start_span(name, parent, kind, attributes, links, started_ns)
@@ -59,10 +59,9 @@ class Spans:
     @staticmethod
     def end(span: Span, attributes: Attributes, failed: bool, ended_ns: int | None) -> None:
         try:
-            if span.is_recording():
-                span.set_attributes(attributes)
-                if failed:
-                    span.set_status(_FAILED)
+            span.set_attributes(attributes)
+            if failed:
+                span.set_status(_FAILED)
             span.end(ended_ns)
         except Exception as error:
             report(error, "ending a span")

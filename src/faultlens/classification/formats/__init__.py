@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+
 from faultlens.classification.formats.base import Ending
 from faultlens.classification.formats.paths import ENDPOINTS, find_endpoint
 from faultlens.classification.formats.results import MAX_RESULT_SIZE, judge_result
@@ -9,6 +11,7 @@ from faultlens.classification.formats.streams import STREAM_TYPES, scanner_for
 from faultlens.taxonomy import Failure
 
 
+@functools.lru_cache(maxsize=32)
 def media_type(content_type: str) -> str:
     return content_type.partition(";")[0].strip().lower()
 

@@ -22,7 +22,7 @@ from faultlens.safety import contained, pass_on_interruption
 # spent quota. It has nearly always arrived with the headers, so this wait is seldom used.
 MAX_ERROR_BODY_WAIT = 0.1
 
-_redirected: ContextVar[weakref.ref[Body] | None] = ContextVar("faultlens.redirected", default=None)
+redirected: ContextVar[weakref.ref[Body] | None] = ContextVar("faultlens.redirected", default=None)
 
 
 class Body:
@@ -78,7 +78,7 @@ class Body:
         # httpx sets `next_request` before it reads a redirect that it does not follow.
         response = self._redirect and self._redirect()
         if response and response.next_request is None:
-            _redirected.set(weakref.ref(self))
+            redirected.set(weakref.ref(self))
         else:
             self._redirect = None
             self._exchange.drained()
@@ -92,7 +92,7 @@ class Body:
         if self._lift_limit:
             lift, self._lift_limit = self._lift_limit, None
             lift()
-        followed = self._redirect and (latest := _redirected.get()) and latest() is self
+        followed = self._redirect and (latest := redirected.get()) and latest() is self
         if not followed and not self._retired:
             if self._exchange.ended is None:
                 self._exchange.leave()
@@ -256,10 +256,9 @@ def stream_type(body: type[BodyT], library: ModuleType) -> type[BodyT]:
 
 def followed_redirect(request: Any) -> Exchange | None:
     """The attempt that this request continues, if it goes where that attempt was redirected."""
-    if (latest := _redirected.get()) is None:
-        return None
-    _redirected.set(None)
-    body = latest()
+    latest = redirected.get()
+    redirected.set(None)
+    body = latest() if latest else None
     if body is None or body._exchange.ended is not None:
         return None
     if not body._leads_to(request):

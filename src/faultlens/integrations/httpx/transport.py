@@ -12,7 +12,13 @@ from faultlens.attempts.observer import observer
 from faultlens.attempts.requests import begin_exchange
 from faultlens.attempts.scope import Scope, current_scope
 from faultlens.integrations.httpx.connections import Patience
-from faultlens.integrations.httpx.streams import AsyncBody, SyncBody, followed_redirect, stream_type
+from faultlens.integrations.httpx.streams import (
+    AsyncBody,
+    SyncBody,
+    followed_redirect,
+    redirected,
+    stream_type,
+)
 from faultlens.integrations.httpx.timeouts import Deadline
 from faultlens.integrations.seams import Function, MakeWrapper, Seam
 from faultlens.safety import contained, report
@@ -82,9 +88,9 @@ def _begin(request: Any) -> Exchange | None:
     if scope and scope.governor:
         scope.governor.refuse_if_late()
     try:
-        return followed_redirect(request) or begin_exchange(
-            scope, request.method, request.url, request, _body_of
-        )
+        if redirected.get() and (continued := followed_redirect(request)):
+            return continued
+        return begin_exchange(scope, request.method, request.url, request, _body_of)
     except Exception as error:
         report(error, "observing a request")
         return None
@@ -123,17 +129,17 @@ def wrap_transport(library: ModuleType, *, stock: bool) -> MakeWrapper:
     def make_wrapper(seam: Seam) -> Function:
         original = seam.original
 
-        def handle_request(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            request = args[0] if args else _named_request(kwargs)
+        def handle_request(*args: Any, **kwargs: Any) -> Any:
+            request = args[1] if len(args) > 1 else _named_request(kwargs)
             if not seam.live or (exchange := _begin(request)) is None:
-                return original(self, *args, **kwargs)
+                return original(*args, **kwargs)
             try:
                 if stock and exchange.governor is None and not observer.nests_http_spans:
-                    response = original(self, *args, **kwargs)
+                    response = original(*args, **kwargs)
                 else:
                     with _Sending(exchange, request, stock) as sending:
-                        sending.keep_deadline(library, self, is_async=False)
-                        response = original(self, *args, **kwargs)
+                        sending.keep_deadline(library, args[0], is_async=False)
+                        response = original(*args, **kwargs)
             except BaseException as error:
                 exchange.broke(error)
                 raise
@@ -151,17 +157,17 @@ def wrap_async_transport(library: ModuleType, *, stock: bool) -> MakeWrapper:
     def make_wrapper(seam: Seam) -> Function:
         original = seam.original
 
-        async def handle_async_request(self: Any, /, *args: Any, **kwargs: Any) -> Any:
-            request = args[0] if args else _named_request(kwargs)
+        async def handle_async_request(*args: Any, **kwargs: Any) -> Any:
+            request = args[1] if len(args) > 1 else _named_request(kwargs)
             if not seam.live or (exchange := _begin(request)) is None:
-                return await original(self, *args, **kwargs)
+                return await original(*args, **kwargs)
             try:
                 if stock and exchange.governor is None and not observer.nests_http_spans:
-                    response = await original(self, *args, **kwargs)
+                    response = await original(*args, **kwargs)
                 else:
                     with _Sending(exchange, request, stock) as sending:
-                        sending.keep_deadline(library, self, is_async=True)
-                        answer = original(self, *args, **kwargs)
+                        sending.keep_deadline(library, args[0], is_async=True)
+                        answer = original(*args, **kwargs)
                         limit = sending.cancel_by
                         response = await (
                             read_within(limit.seconds(), answer, limit.error) if limit else answer
