@@ -68,11 +68,12 @@ def test_an_sdk_exception_gets_the_class_of_its_response(sdk, gateway):
     ("status", "error_class"),
     [(400, "invalid_request"), (403, "forbidden"), (404, "not_found"), (429, "rate_limited")],
 )
-def test_no_known_wording_counts_where_a_server_quotes_it_as_input(status, error_class):
+@pytest.mark.parametrize("mark", "'\"`")
+def test_no_known_wording_counts_where_a_server_quotes_it_as_input(mark, status, error_class):
     results = {}
     for case in ERRORS:
-        words = re.sub(r"['\"]", "", content(case).decode())
-        echo = httpx.Response(status, json={"error": {"message": f"Invalid value: '{words}'."}})
+        words = re.sub(r"['\"`]", "", content(case).decode())
+        echo = httpx.Response(status, json={"error": {"message": f"Invalid value: {mark}{words} {mark}."}})
         results[case["id"]] = classify(echo).error_class
     assert results == dict.fromkeys(results, error_class)
 

@@ -14,9 +14,11 @@ MAX_MESSAGE = 2048
 MAX_DETAILS = 16
 
 # A server quotes the caller's own input when it rejects it. An apostrophe inside a word opens no quote.
-_QUOTATION = r"""(?<!\w)(?:'(?:[^']|'(?=\w))*+'?|"[^"]*+"?)"""
+# One word in backticks is a parameter's name, and stays.
+_QUOTATION = r"""(`[^` ]*+`)|`[^`]*+`|(?<!\w)(?:'(?:[^']|'(?=\w))*+'?|"[^"]*+"?)"""
 # Another server's error body inside the message, as JSON or as Python prints it. Its quotes are not input.
 _RELAYED_BODY = r"""[^'"]*(?:b')?\{(?: |\\n)*+['"](?:error|message|(?:type|object)['"]: ?['"]error)['"]"""
+_MESSAGE_FIELDS = "message", "Message", "error", "detail", "msg"
 _NO_CODES = "error", "None"
 _DECODER = json.JSONDecoder()
 
@@ -43,9 +45,9 @@ class Evidence(NamedTuple):
         if words.startswith("<"):
             # An HTML page is a proxy's boilerplate, which lists every cause that there could be.
             return ""
-        if "'" not in words and '"' not in words:
+        if not ("'" in words or '"' in words or "`" in words) or re.match(_RELAYED_BODY, words):
             return words
-        return words if re.match(_RELAYED_BODY, words) else re.sub(_QUOTATION, "''", words)
+        return re.sub(_QUOTATION, lambda quoted: quoted[1] or "''", words)
 
 
 def read_evidence(
@@ -73,10 +75,11 @@ def read_evidence(
         error.get("error_name"),
         error.get("status"),
         error.get("type"),
+        error.get("error_type"),
     )
     codes = [code for code in map(identifier, filter(None, candidates)) if code and code not in _NO_CODES]
     statuses = [code for code in codes if len(code) == 3 and code.isdigit() and code[0] in "45"]
-    messages = (error.get("message"), error.get("Message"), error.get("error"), error.get("detail"), parsed)
+    messages = (*map(error.get, _MESSAGE_FIELDS), parsed)
     return Evidence(
         status=status or next(map(int, statuses), None),
         headers=headers,
@@ -115,7 +118,7 @@ def _salvage(document: str) -> dict[str, str]:
     return {key: value for key, value in pairs if value != "error"}
 
 
-def mapping(value: object) -> Mapping[str, Any]:
+def mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
