@@ -76,11 +76,13 @@ def facts(call, *args, **options):
     pytest.fail("nothing was raised")
 
 
-def eventually(condition, seconds=20):
+def eventually(look, seconds=20, every=0.005):
+    """What `look` returns, once that is true."""
     give_up_at = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < give_up_at, "the condition never held"
-        time.sleep(0.005)
+    while not (found := look()):
+        assert time.monotonic() < give_up_at, f"still {found!r} after {seconds} s"
+        time.sleep(every)
+    return found
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from faultlens.lifecycle import flush, instrument, uninstrument
 from faultlens.retrying.budget import Budget
 from faultlens.retrying.collecting import Collected, acollect, collect
 from faultlens.retrying.decorator import retry
-from faultlens.retrying.loop import RetryEvent
+from faultlens.retrying.plan import RetryEvent
 from faultlens.retrying.policy import Policy
 from faultlens.retrying.waiting import skip_waits
 from faultlens.settings import SettingsError

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 from faultlens.attempts.observer import observer
 from faultlens.attempts.tokens import forget_tokens
+from faultlens.attempts.unfinished import end_unfinished, settle_held_successes
 from faultlens.attempts.watchdog import watchdog
-from faultlens.exiting import end_unfinished, hook_exits, settle_held_successes
+from faultlens.exiting import hook_exits
 from faultlens.integrations import hooks
 from faultlens.safety import contained, forget_reports, logger
 from faultlens.settings import Settings, SettingsError, read_settings

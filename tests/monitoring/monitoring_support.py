@@ -1,5 +1,6 @@
 """Finds and runs the monitoring programs, and reads the dashboards' queries as Grafana would send them."""
 
+import functools
 import json
 import os
 import re
@@ -12,6 +13,7 @@ from pathlib import Path
 
 import httpx
 import pytest
+import support
 import yaml
 from support import free_port
 
@@ -38,13 +40,8 @@ def output_of(*command, **options):
     return result.stdout
 
 
-def eventually(look, *, seconds=90):
-    """What `look` returns, once that is true."""
-    deadline = time.monotonic() + seconds
-    while not (seen := look()):
-        assert time.monotonic() < deadline, f"still {seen!r} after {seconds} s"
-        time.sleep(0.2)
-    return seen
+# These servers are slow to start, and each look is a query.
+eventually = functools.partial(support.eventually, seconds=90, every=0.2)
 
 
 @contextmanager

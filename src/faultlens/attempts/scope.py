@@ -158,6 +158,10 @@ class Scope:
         except Exception as fault:
             report(fault, "closing a retry loop")
 
+    def abandon(self) -> None:
+        """The process is leaving."""
+        self.close(SystemExit())
+
     def note_token_used(self, fate: ResumeResult) -> None:
         if self.token_fate in (None, ResumeResult.REDEEMED):
             self.token_fate = fate

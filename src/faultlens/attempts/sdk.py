@@ -50,6 +50,10 @@ class SdkCall(Scope):
             self.loop()
         self.latest = attempt
 
+    def abandon(self) -> None:
+        self.loop()  # with a failure in hand, the SDK is waiting to retry it
+        super().abandon()
+
     def take_provisional(self) -> Attempt | None:
         """The attempt whose 401 the SDK is answering with a fresh credential, if that is what this is."""
         for attempt in list(self.held):

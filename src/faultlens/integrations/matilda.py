@@ -79,8 +79,11 @@ async def _follow_turn(events: Events, max_retries: int | None) -> Events:
     left_with: BaseException | None = None
     try:
         while True:
-            # Only during each step: between them the consumer runs, and its requests are not this turn's.
-            with turn:
+            if turn.latest is None:
+                # Only for the step that sends the request. The consumer's requests are not this turn's.
+                with turn:
+                    event = await anext(events, None)
+            else:
                 event = await anext(events, None)
             if event is None:
                 return

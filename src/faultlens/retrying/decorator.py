@@ -11,7 +11,8 @@ from typing import Any, TypeVar, cast
 
 from faultlens.attempts.cutoff import within
 from faultlens.retrying import waiting
-from faultlens.retrying.loop import Plan, RetryEvent, RetryLoop
+from faultlens.retrying.loop import RetryLoop
+from faultlens.retrying.plan import Plan, RetryEvent
 from faultlens.retrying.policy import Policy
 from faultlens.safety import identifier
 from faultlens.settings import SettingsError

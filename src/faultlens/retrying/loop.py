@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import monotonic
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from faultlens import errors
 from faultlens.attempts.attempt import Attempt
@@ -13,43 +12,22 @@ from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.observer import observer
 from faultlens.attempts.scope import Governor, Scope, active_scope
 from faultlens.attempts.sdk import SdkCall
-from faultlens.attempts.stalls import StallWatch
 from faultlens.attempts.tokens import TokenUse
 from faultlens.classification.verdicts import remember
 from faultlens.integrations import hooks
 from faultlens.retrying.budget import Budget
-from faultlens.retrying.policy import Policy
+from faultlens.retrying.plan import Plan, RetryEvent
+from faultlens.retrying.run import TracedRun
 from faultlens.safety import contained, logger
 from faultlens.taxonomy import ErrorClass, Failure, ResumeResult, Stage, StallKind, StopReason
-from faultlens.telemetry.names import CUSTOM_PROVIDER, Attribute, Route
+from faultlens.telemetry.names import CUSTOM_PROVIDER, Attribute
 
 if TYPE_CHECKING:
     from opentelemetry.trace import Span
 
+    from faultlens.telemetry.spans import Spans
+
 RETRIER = "faultlens"
-
-
-@dataclass(frozen=True, slots=True)
-class RetryEvent:
-    """What `on_retry` gets, just before the wait."""
-
-    attempt: int  # the run that failed, from 1
-    max_attempts: int
-    delay: float
-    failure: Failure
-    operation: str
-
-
-@dataclass(frozen=True, slots=True)
-class Plan:
-    """Everything that was settled when the function was decorated."""
-
-    policy: Policy
-    route: Route
-    resume: bool
-    streams: bool
-    is_output: Callable[[Any], bool] | None
-    on_retry: Callable[[RetryEvent], object] | None
 
 
 class RetryLoop(Governor):
@@ -63,12 +41,8 @@ class RetryLoop(Governor):
         Scope.__init__(self, RETRIER)
         self.plan = plan
         self.runs = 0
-        # The run as an attempt of its own, until it turns out to make observed requests.
-        self._own: Attempt | None = None
-        self._span: Span | None = None
+        self._run: TracedRun | None = None
         self._first_span: Span | None = None
-        self._context: Any = None
-        self._watch: StallWatch | None = None
         self._inner: Scope | None = None
         policy = plan.policy
         self.operation = plan.route.operation
@@ -86,10 +60,8 @@ class RetryLoop(Governor):
     def __enter__(self) -> None:
         self._outer = active_scope.get()
         active_scope.set(self._inner or self)
-        if self._context is not None:
-            self._attached = self._spans.attach(self._context)
-        if self._watch:
-            self._watch.waiting_since = monotonic()
+        if self._run:
+            self._run.enter()
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if kind is GeneratorExit:  # a collected coroutine exits in someone else's context
@@ -97,29 +69,28 @@ class RetryLoop(Governor):
         if self.streams:
             # What a generator has entered and not left must be there again at its next step.
             self._inner = active_scope.get()
-            if self._context is not None:
-                self._context = self._spans.current_context()
-        if self._context is not None:
-            self._spans.detach(self._attached)
+        if self._run:
+            self._run.leave(self.streams)
         active_scope.set(self._outer)
 
     def begin_run(self) -> None:
         self.runs += 1
         self._inner = None
         self._made_requests = self._carried_token = False
-        if observer.telemetry:
-            self._begin_span()
+        if telemetry := observer.telemetry:
+            self._trace_run(telemetry.spans)
 
     def yielded(self, item: object) -> None:
-        if self._watch:
-            self._watch.progressed()
+        run = self._run
+        if run and run.watch:
+            run.watch.progressed()
         if not self.output_started and (self.plan.is_output is None or self.plan.is_output(item)):
             self.output_started = True
-            if self._own:
-                self._own.first_output()
+            if run and run.attempt:
+                run.attempt.first_output()
 
     def succeeded(self) -> None:
-        if self._own or self._span or self.plan.resume:
+        if self._run or self.plan.resume:
             self._end_run(None)
         if self._outer_loop and isinstance(self.latest, Exchange):
             self.latest.governor = self._outer_loop  # a stream that is returned is read in the outer run
@@ -148,6 +119,9 @@ class RetryLoop(Governor):
             return None
         return self._retry_or_stop(self._account_for(error), error)
 
+    def abandon(self) -> None:
+        self.failed(SystemExit())
+
     def _retry_or_stop(self, failure: Failure | None, error: Exception | None) -> RetryEvent | None:
         verdict: float | StopReason | None = None
         try:
@@ -170,8 +144,8 @@ class RetryLoop(Governor):
         return not self._made_requests
 
     def stall_error(self) -> Exception:
-        if self._watch:
-            self._watch.stalled(StallKind.SILENT)
+        if self._run and self._run.watch:
+            self._run.watch.stalled(StallKind.SILENT)
         return errors.Stalled(Failure(ErrorClass.STALLED, Stage.STREAM))
 
     def note_start(self, attempt: Attempt) -> None:
@@ -233,39 +207,21 @@ class RetryLoop(Governor):
         self.stall_timeout = min(filter(None, (self.stall_timeout, outer.stall_timeout)), default=0.0)
 
     @contained
-    def _begin_span(self) -> None:
-        self._own = own = Attempt(self, self.plan.route)
-        if own.telemetry is None:
-            return
-        self._spans = spans = own.telemetry.spans
+    def _trace_run(self, spans: Spans) -> None:
         first = self._first_span or (self.first_span() if self.parent else None)
-        self._span = own.span = spans.start(
-            f"retry {self.operation}", None, own.started_ns, first, request=False
-        )
-        self._context = own.span and spans.context_of(own.span)
-        self._first_span = self._first_span or own.span
-        if self.streams and self.stall_timeout:
-            self._watch = StallWatch(observer.stall_limit(self.stall_timeout), own.stalled)
-
-    def _stop_watch(self) -> None:
-        if self._watch:
-            self._watch.stop()
-            self._watch = None
+        stall_timeout = self.stall_timeout if self.streams else 0.0
+        self._run = TracedRun(Attempt(self, self.plan.route), spans, first, stall_timeout)
+        self._first_span = self._first_span or self._run.span
 
     def _become_group(self) -> None:
-        """The run's requests are the attempts, and its span only groups them."""
         self._made_requests = True
-        own, self._own = self._own, None
-        if own and own.metrics:
-            own.metrics.in_flight(-1)
-        self._stop_watch()
+        if self._run:
+            self._run.become_group()
 
     @contained
     def _end_run(self, error: BaseException | None) -> None:
-        own, span, self._own, self._span, self._context = self._own, self._span, None, None, None
-        self._stop_watch()
-        if own is None and span is not None:
-            self._spans.end(span, {}, False, None)
+        run, self._run = self._run, None
+        own = run.end() if run else None
         if own is None and self._is_untraced_resume(error):
             own = Attempt(self, self.plan.route)
         if own is not None:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from faultlens.classification.evidence import mapping
 from faultlens.classification.responses import classify_payload
 from faultlens.safety import identifier
 from faultlens.taxonomy import ErrorClass, Failure, Outcome, Stage
@@ -105,5 +106,4 @@ def objects(value: object) -> Iterator[Json]:
 
 def member(payload: Json, key: str) -> Json:
     """What should be a nested JSON object, or an empty one."""
-    value = payload.get(key)
-    return value if isinstance(value, dict) else {}
+    return mapping(payload.get(key))
