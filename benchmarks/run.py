@@ -25,26 +25,36 @@ GOALS = [
     ("10 MB response", FAULTLENS, [BARE], 0.05),
     ("1 MB prompt", FAULTLENS, [BARE], 0.05),
 ]
+SDK_GOAL = 1.25
 
 
 def measure(names, rounds):
-    """Workload -> contender -> added microseconds. Each contender has a process, and they take turns."""
-    results = {}
+    """Workload -> contender -> added microseconds.
+
+    Each contender has a process. A round visits every workload, so that a machine's drift reaches all alike.
+    """
+    timings = {name: {contender: [] for contender in workloads.ALL[name].contenders} for name in names}
     with ExitStack() as stack:
-        processes = {}
+        processes = {
+            contender: stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
+            for contender in set().union(*timings.values())
+        }
+        for number in range(rounds):
+            for name in names:
+                if workloads.ALL[name].attempts < 1000:
+                    for contender, taken in timings[name].items():
+                        taken.append(processes[contender].submit(one_round, contender, name).result())
+            print(f"round {number + 1} of {rounds}", file=sys.stderr)
+        # Thousands of open streams scatter the heap, so they come last, and get fewer rounds.
         for name in names:
-            workload = workloads.ALL[name]
-            for contender in set(workload.contenders) - set(processes):
-                pool = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-                processes[contender] = stack.enter_context(pool)
-            timings = {contender: [] for contender in workload.contenders}
-            for _ in range(min(rounds, 3) if workload.attempts > 1000 else rounds):
-                for contender, taken in timings.items():
+            for contender, taken in timings[name].items():
+                while len(taken) < min(rounds, 3):
                     taken.append(processes[contender].submit(one_round, contender, name).result())
-            results[name] = {contender: summarise(taken)[1] for contender, taken in timings.items()}
-            results[name][BARE] = summarise(timings[FAULTLENS])[0]
-            print(f"measured: {name}", file=sys.stderr)
-    return results
+    return {
+        name: {contender: summarise(taken)[1] for contender, taken in by_contender.items()}
+        | {BARE: summarise(by_contender[FAULTLENS])[0]}
+        for name, by_contender in timings.items()
+    }
 
 
 def table(heading, rows):
@@ -63,6 +73,14 @@ def goal_rows(results):
             yield label, added[contender], cheapest, added[cheapest], f"{ratio:.2f}", verdict
 
 
+def sdk_rows(results):
+    """Each SDK's call and chunk, as a multiple of openai's."""
+    for name, added in results.items():
+        if yardstick := results.get(workloads.ALL[name].compared_with):
+            ratio = added[FAULTLENS] / yardstick[FAULTLENS]
+            yield name, f"{ratio:.2f}", f"{SDK_GOAL}" if ratio <= SDK_GOAL else f"{SDK_GOAL}, missed"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="*", help="run just the workloads whose names hold one of these")
@@ -79,6 +97,7 @@ def main():
     results = measure(names, arguments.rounds)
     print(f"Python {platform.python_version()}, {platform.machine()}, {os.cpu_count()} cores")
     table(("Work", "faultlens, µs", "Compared with", "µs", "Ratio", "Goal"), goal_rows(results))
+    table(("Work", "Times openai's", "Goal"), sdk_rows(results))
     rows = (
         (
             name,

@@ -35,6 +35,7 @@ class Workload:
     units: int = 1
     attempts: int = 1
     decorated: bool = False
+    compared_with: str | None = None
 
     def spans(self, contender):
         if contender in (UNSAMPLED, RETRY_ALONE, TENACITY):
@@ -212,6 +213,8 @@ _BUSY = openai.error(429, "rate_limit_exceeded", headers={"retry-after-ms": "0.0
 _CLAUDE_WORDS = cloud.bedrock_stream(*map(cloud.claude_text, WORDS), cloud.claude_end())
 _chat = partial(stainless, "OpenAI")
 _per_chunk = partial(Workload, repeats=4, units=CHUNKS)
+_sdk_call = partial(Workload, repeats=BATCH, compared_with="openai call")
+_sdk_chunk = partial(_per_chunk, compared_with="openai chunk")
 
 
 def _text(size):
@@ -236,32 +239,34 @@ ALL = {
     "1 MB prompt": Workload(lambda: _chat(openai.ok(), prompt=_text(10**6)), 20, (FAULTLENS, SPAN_ALONE)),
     "700 kB response": Workload(lambda: _chat(openai.ok(_text(700_000))), 15),
     "20 kB response": Workload(lambda: _chat(openai.ok(_text(20_000))), BATCH),
-    "anthropic call": Workload(partial(stainless, "Anthropic", anthropic.ok()), BATCH),
-    "anthropic chunk": _per_chunk(partial(stainless, "Anthropic", words(anthropic), stream=True)),
+    "anthropic call": _sdk_call(partial(stainless, "Anthropic", anthropic.ok())),
+    "anthropic chunk": _sdk_chunk(partial(stainless, "Anthropic", words(anthropic), stream=True)),
     "anthropic chunk, gzip": _per_chunk(
         lambda: stainless("Anthropic", gzipped(words(anthropic)), stream=True)
     ),
-    "groq call": Workload(partial(stainless, "Groq", openai.ok()), BATCH),
-    "groq chunk": _per_chunk(partial(stainless, "Groq", words(openai), stream=True)),
-    "AzureOpenAI call": Workload(partial(stainless, "AzureOpenAI", openai.ok()), BATCH),
-    "BedrockOpenAI call": Workload(partial(stainless, "BedrockOpenAI", openai.ok()), BATCH),
-    "AnthropicFoundry call": Workload(partial(stainless, "AnthropicFoundry", anthropic.ok()), BATCH),
-    "AnthropicBedrock call": Workload(partial(stainless, "AnthropicBedrock", anthropic.ok()), BATCH),
-    "AnthropicBedrock chunk": _per_chunk(partial(stainless, "AnthropicBedrock", _CLAUDE_WORDS, stream=True)),
-    "Gemini call": Workload(gemini, BATCH),
-    "Gemini chunk": _per_chunk(partial(gemini, stream=True)),
-    "Gemini call, aiohttp": Workload(gemini_on_aiohttp, BATCH),
-    "Gemini chunk, aiohttp": _per_chunk(partial(gemini_on_aiohttp, stream=True)),
-    "Bedrock call": Workload(partial(bedrock, "converse", cloud.converse_ok()), BATCH),
-    "Bedrock chunk, Converse": _per_chunk(
+    "groq call": _sdk_call(partial(stainless, "Groq", openai.ok())),
+    "groq chunk": _sdk_chunk(partial(stainless, "Groq", words(openai), stream=True)),
+    "AzureOpenAI call": _sdk_call(partial(stainless, "AzureOpenAI", openai.ok())),
+    "BedrockOpenAI call": _sdk_call(partial(stainless, "BedrockOpenAI", openai.ok())),
+    "AnthropicFoundry call": _sdk_call(partial(stainless, "AnthropicFoundry", anthropic.ok())),
+    "AnthropicBedrock call": _sdk_call(
+        partial(stainless, "AnthropicBedrock", anthropic.ok()), contenders=(FAULTLENS, SPAN_ALONE)
+    ),
+    "AnthropicBedrock chunk": _sdk_chunk(partial(stainless, "AnthropicBedrock", _CLAUDE_WORDS, stream=True)),
+    "Gemini call": _sdk_call(gemini),
+    "Gemini chunk": _sdk_chunk(partial(gemini, stream=True)),
+    "Gemini call, aiohttp": _sdk_call(gemini_on_aiohttp),
+    "Gemini chunk, aiohttp": _sdk_chunk(partial(gemini_on_aiohttp, stream=True)),
+    "Bedrock call": _sdk_call(partial(bedrock, "converse", cloud.converse_ok())),
+    "Bedrock chunk, Converse": _sdk_chunk(
         partial(bedrock, "converse_stream", cloud.converse_stream(WORDS), "stream")
     ),
-    "Bedrock chunk, invoke": _per_chunk(
+    "Bedrock chunk, invoke": _sdk_chunk(
         partial(bedrock, "invoke_model_with_response_stream", _CLAUDE_WORDS, "body", body="{}")
     ),
-    "cohere call": Workload(cohere_call, BATCH),
-    "mistralai call": Workload(mistral_call, BATCH, (FAULTLENS, SPAN_ALONE)),
-    "ollama call": Workload(ollama_call, BATCH),
+    "cohere call": _sdk_call(cohere_call),
+    "mistralai call": _sdk_call(mistral_call, contenders=(FAULTLENS, SPAN_ALONE)),
+    "ollama call": _sdk_call(ollama_call),
     "wexa call": Workload(wexa_call, BATCH),
     "Matilda turn": Workload(partial(matilda_turn, matilda.ok()), BATCH, (FAULTLENS, SPAN_ALONE)),
     "Matilda chunk": _per_chunk(partial(matilda_turn, words(matilda))),
