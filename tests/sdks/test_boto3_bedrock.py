@@ -4,6 +4,7 @@ import json
 
 import pytest
 import urllib3
+import vcr
 from botocore.exceptions import ClientError, EndpointConnectionError, IncompleteReadError, ReadTimeoutError
 from cloud_replies import (
     CLAUDE,
@@ -240,3 +241,12 @@ def test_retry_alone_keeps_its_deadline_against_botocores_retries(reply, connect
         faultlens.retry(faultlens.Policy(deadline=0.5))(converse_streamed)(client)
     assert faultlens.classify(raised.value).error_class == "timeout"
     assert len(gateway.requests) <= 1
+
+
+def test_a_call_that_vcrpy_records_or_replays_is_counted(connect, gateway, seen, tmp_path):
+    gateway.script(converse_ok("max_tokens"))
+    for _ in range(2):
+        with vcr.use_cassette(str(tmp_path / "cassette.yaml")):
+            converse(connect())
+    assert (len(gateway.requests), seen.counts()) == (1, (2, 0, 0, 2))
+    assert seen.each("outcome") == ["truncated"] * 2

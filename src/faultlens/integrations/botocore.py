@@ -155,8 +155,11 @@ def _shortest(deadline: float | None, *limits: float | None) -> float:
 
 @contained
 def _watch(response: Any, exchange: Exchange) -> None:
-    # Lower-case name -> (name as sent, *values). Each public view of it costs several times as much.
-    headers = {name: field[-1] for name, field in response.raw.headers._container.items()}
+    try:
+        # Lower-case name -> (name as sent, *values). Each public view of it costs several times as much.
+        headers = {name: field[-1] for name, field in response.raw.headers._container.items()}
+    except AttributeError:  # a stand-in for urllib3's response, such as vcrpy's
+        headers = {name.lower(): value for name, value in response.raw.headers.items()}
     exchange.answered(response.status_code, headers)
     if response._content is None:
         response.raw = _Raw(response.raw, exchange)
