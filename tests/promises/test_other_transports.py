@@ -205,3 +205,18 @@ def test_another_patcher_works_in_any_order(
     assert seen.counts() == (1, 0, 0, 1)
     faultlens.uninstrument()
     assert faults(caplog) == []
+
+
+@every_library
+@pytest.mark.parametrize("kind", [memoryview, bytearray])
+@pytest.mark.parametrize("size", [5, 99])
+def test_a_transport_may_yield_any_kind_of_buffer(size, kind, http, seen):
+    body = b'{"choices": [{"finish_reason": "length"}]}'
+
+    class Buffers(http.SyncByteStream):
+        def __iter__(self):
+            return (kind(body[start : start + size]) for start in range(0, len(body), size))
+
+    with http.Client(transport=http.MockTransport(lambda _: http.Response(200, stream=Buffers()))) as client:
+        assert client.post(URL).content == body
+    assert seen.each("outcome") == ["truncated"]

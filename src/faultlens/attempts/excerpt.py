@@ -24,7 +24,7 @@ class Excerpt:
             chunks = self.chunks
             # Large chunks are kept without a copy. Each tiny one would cost more than its bytes.
             if chunks and len(chunks[-1]) < _SMALL_CHUNK:
-                chunks[-1] += chunk[: self.room]
+                chunks[-1] = b"".join((chunks[-1], chunk[: self.room]))  # either may be a memoryview
             else:
                 chunks.append(chunk[: self.room])
             self.room -= len(chunk)
