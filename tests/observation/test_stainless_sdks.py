@@ -6,7 +6,7 @@ import time
 
 import pydantic
 import pytest
-from support import ASYNC_OPENAI, OPENAI, PROMPT, SOON, either_openai, eventually, every_sdk
+from support import ASYNC_OPENAI, OPENAI, PROMPT, SOON, either_openai, eventually, every_sdk, facts
 
 import faultlens
 from faultlens.demo.gateway import CUT, DROP, HANG, Reply, anthropic, openai
@@ -254,3 +254,25 @@ def test_a_401_that_the_server_says_to_retry_is_no_token_refresh(gateway, seen):
     gateway.script(openai.error(401, None, headers={"x-should-retry": "true", **SOON}))
     OPENAI.ask(gateway.url)
     assert seen.counts() == (2, 1, 1, 1)
+
+
+def corrupt(media_type):
+    return Reply(
+        body=b"\x1f\x8bnot gzip at all", headers={"content-type": media_type, "content-encoding": "gzip"}
+    )
+
+
+@every_sdk
+def test_an_answer_that_cannot_be_decompressed_is_a_failure_that_the_sdk_retries(sdk, gateway, seen):
+    gateway.script(corrupt("application/json"), sdk.api.ok())
+    sdk.ask(gateway.url)
+    assert seen.counts() == (2, 1, 1, 1)
+    assert seen.total("errors_total", error_class="invalid_output", stage="response") == 1
+
+
+@every_sdk
+def test_a_stream_that_cannot_be_decompressed_is_a_failure_with_no_output(sdk, gateway, seen):
+    gateway.script(corrupt("text/event-stream"))
+    assert facts(sdk.ask, gateway.url, stream=True)[0] == "invalid_output"
+    assert seen.total("errors_total", error_class="invalid_output", stage="stream") == 1
+    assert seen.total("time_to_first_output_seconds_count") == 0

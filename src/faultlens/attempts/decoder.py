@@ -15,12 +15,13 @@ FREELY_INFLATED = 4 * 1024 * 1024
 class Decoder:
     """Gives up, for good, on data that is corrupt or inflates out of all proportion."""
 
-    __slots__ = ("_allowance", "_inflate", "_reader")
+    __slots__ = ("_allowance", "_inflate", "_reader", "is_corrupt")
 
     def __init__(self, inflate: Inflate, reader: Excerpt | StreamReader) -> None:
         self._inflate = inflate
         self._reader = reader
         self._allowance = FREELY_INFLATED
+        self.is_corrupt = False
 
     def feed(self, chunk: bytes) -> None:
         reader, piece = self._reader, b""
@@ -36,6 +37,7 @@ class Decoder:
         except Exception as error:
             # Corrupt data is for the HTTP client to raise; each library has its own error for it.
             pass_on_interruption(error)
+            self.is_corrupt = True
             reader.stop_inspecting()
         if not piece:
             reader.feed(piece)  # a stream's reader must still learn that its wait is over

@@ -21,7 +21,7 @@ from faultlens.attempts.target import Target
 from faultlens.attempts.tokens import Token, TokenUse, note_approval
 from faultlens.attempts.watchdog import watchdog
 from faultlens.classification.formats import media_type
-from faultlens.classification.formats.base import COMPLETE, Ending
+from faultlens.classification.formats.base import COMPLETE, Ending, failed
 from faultlens.classification.formats.events import EventScanner
 from faultlens.classification.formats.results import MAX_RESULT_SIZE, UNUSABLE, judge_result
 from faultlens.classification.formats.streams import STREAM_TYPES, scanner_for
@@ -168,6 +168,10 @@ class Exchange(Attempt):
         try:
             if self.refused or self._is_whole():
                 self.drained()
+            elif isinstance(self.reader, Decoder) and self.reader.is_corrupt:
+                # The client has raised for this, above the transport, and is closing the response.
+                stage = Stage.STREAM if self.watch else Stage.RESPONSE
+                self._finish(failed(ErrorClass.INVALID_OUTPUT, stage=stage))
             elif self._stream and self._stream.scanner and (ending := self._stream.scanner.at_close()):
                 self._finish(ending)
             elif self._is_no_stream():

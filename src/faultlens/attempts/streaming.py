@@ -44,7 +44,8 @@ class StreamReader:
                 self._scan(scanner, chunk)
             else:
                 watch.progressed()
-                self._note_output()
+                if chunk:
+                    self._note_output()
         except Exception as error:
             self.stop_inspecting()
             self.watch.progressed()
