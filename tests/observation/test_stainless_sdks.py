@@ -144,7 +144,13 @@ def test_output_that_the_sdk_cannot_parse_fails_the_attempt(gateway, seen):
 
 
 @either_openai
-@pytest.mark.parametrize(("kind", "filler"), [("silent", ()), ("no_progress", (0.02, openai.ping()) * 25)])
+@pytest.mark.parametrize(
+    ("kind", "filler"),
+    [
+        ("silent", ()),
+        *(("no_progress", (0.02, ping) * 25) for ping in (openai.ping(), b": ping\n", b":\r\n")),
+    ],
+)
 def test_a_stall_is_counted_once_while_the_stream_still_hangs(sdk, kind, filler, gateway, observe):
     seen, release = observe(stall_timeout=0.3), threading.Event()
     gateway.script(openai.stream(openai.text("a"), *filler, release, openai.end()))

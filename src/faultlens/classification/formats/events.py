@@ -30,6 +30,7 @@ _only_keep_alives = re.compile(
     rb"(?:\s|(?:id|retry|):[^\n]*+|event: ?%s *+(?:\n[^\n]++)*+|data: ?(?:%s[^\n]*+|(?=\n)))*+"
     % (_IDLE_NAME, _IDLE_DATA)
 ).fullmatch
+_leading_comments = re.compile(rb"\n?(?::[^\n]*+\n)+").match
 _is_event = re.compile(rb"^(?:data|event):", re.MULTILINE).search
 _INTERRUPTED = failed(ErrorClass.STREAM_INTERRUPTED, stage=Stage.STREAM)
 _NOT_JSON = object()
@@ -85,6 +86,8 @@ class EventScanner:
         if self._pending or not chunk.endswith(self.separator):
             chunk = self._take_whole_events(chunk)
             if not chunk:
+                if self._pending.endswith(b"\n") and self._shorten_comments():
+                    return False
                 return len(self._pending) > MAX_KEEP_ALIVE_SIZE or self._oversized or None
         if not self.has_output:
             return self._feed_opening(chunk)
@@ -157,6 +160,13 @@ class EventScanner:
         events = bytes(pending[:end])
         del pending[:end]
         return events
+
+    def _shorten_comments(self) -> bool:
+        """Whether nothing else is pending. A comment needs no blank line after it to be a keep-alive."""
+        if (comments := _leading_comments(self._pending)) is None:
+            return False
+        self._pending[: comments.end()] = b":\n"
+        return self._pending == b":\n"
 
     def _feed_opening(self, events: bytes) -> bool:
         """Until the first output it is not settled that this is a stream, so each event is looked at."""
