@@ -13,7 +13,7 @@ import zstandard
 
 from faultlens.classification.formats.paths import find_endpoint
 from faultlens.classification.formats.streams import scanner_for
-from faultlens.demo.gateway import Reply
+from faultlens.demo.gateway import HANG, Reply
 
 SSE, LINES = "text/event-stream", "application/x-ndjson"
 CHAT, RESPONSES, MESSAGES = "/v1/chat/completions", "/v1/responses", "/v1/messages"
@@ -168,3 +168,21 @@ def test_passing_over_routine_chunks_changes_nothing():
             assert (quick.ending, quick.finished) == (thorough.ending, thorough.finished)
         assert quick.at_end() == thorough.at_end()
     assert passed_over == set(TEXT)
+
+
+@pytest.mark.parametrize("head", ["", "id: 7\n", "id: 7\nevent: delta\n", "event: delta\nid: 7\n"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_event_is_routine_in_each_usual_layout(head, line_end):
+    scanner = scanner_for(find_endpoint("POST", CHAT, None).api, SSE, None)
+    chunk = (head + 'data: {"content": "Hi"}\n\n').replace("\n", line_end).encode()
+    scanner.feed(chunk)
+    assert scanner.routine_test()(chunk)
+
+
+def test_leaving_after_a_chunk_with_mixed_line_ends_is_no_failure(gateway, seen):
+    event = b'data: {"content": "Hi"}'
+    chunks = [event + b"\n\n", event + b"\r\r" + event + b"\n\n"]
+    gateway.script(Reply(headers={"content-type": SSE}, steps=[*chunks, HANG]))
+    with httpx.stream("POST", gateway.url + CHAT, verify=False) as reply:
+        assert next(reply.iter_raw(sum(map(len, chunks))))
+    assert seen.each("outcome") == ["cancelled"]

@@ -122,3 +122,10 @@ def test_a_ping_is_no_progress():
     ping = bedrock_chunk({"type": "ping"})
     assert [scanner.feed(chunk) for chunk in (ping[:20], ping[20:], claude_text("Hi"))] == [None, False, True]
     assert [bool(scanner.routine_test()(chunk)) for chunk in (ping, claude_text("Hi"))] == [False, True]
+
+
+def test_an_event_whose_reason_is_null_is_routine():
+    scanner = scanner_for(bedrock.INVOKE, AWS_EVENT_STREAM, None)
+    titan = bedrock_chunk({"outputText": "Hi", "index": 0, "completionReason": None})
+    scanner.feed(titan)
+    assert scanner.routine_test()(titan)

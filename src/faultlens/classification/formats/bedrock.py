@@ -57,7 +57,7 @@ CONVERSE = Format(
 INVOKE = Format(
     _read_invoke,
     result_marker=rb'(?:(?:stop_r|stopR|finish_r|completionR)eason"\s*:\s*"(?!end_turn"|stop")|INTERVENED")',
-    event_markers=(rb'Reason"', rb"message_stop"),
+    event_markers=(rb'Reason"\s*:\s*"', rb"message_stop"),
     # `error`, `stop_reason` and `amazon-bedrock-`, in one search.
     error_marker=rb'r(?:ror|eason"\s*:\s*"|ock-[a-z])',
     output_marker=rb'"(?:text|generation|outputText|completion|content|partial_json|thinking)"\s*:\s*"[^"]'

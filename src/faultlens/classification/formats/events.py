@@ -25,10 +25,11 @@ MAX_KEEP_ALIVE_SIZE = 256
 _CARRIAGE_RETURN = ord("\r")  # `in` finds an integer much faster than it finds bytes
 
 _IDLE_NAME = rb"(?:ping|keep-?alive|heartbeat)"
-_IDLE_DATA = rb'\{\s*+"type"\s*+:\s*+"(?:ping|keepalive)"'
+_ANY_ID = rb"(?:id:[^\r\n]*+\r?\n|)"
+IDLE_DATA = rb'\{\s*+"type"\s*+:\s*+"(?:ping|keepalive)"'
 _only_keep_alives = re.compile(
     rb"(?:\s|(?:id|retry|):[^\n]*+|event: ?%s *+(?:\n[^\n]++)*+|data: ?(?:%s[^\n]*+|(?=\n)))*+"
-    % (_IDLE_NAME, _IDLE_DATA)
+    % (_IDLE_NAME, IDLE_DATA)
 ).fullmatch
 _leading_comments = re.compile(rb"\n?(?::[^\n]*+\n)+").match
 _is_event = re.compile(rb"^(?:data|event):", re.MULTILINE).search
@@ -41,6 +42,10 @@ def parse(data: bytes) -> object:
         return json.loads(data)
     except (ValueError, RecursionError):
         return _NOT_JSON
+
+
+def _with_line_feeds(text: bytes) -> bytes:
+    return text.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 class EventScanner:
@@ -64,8 +69,8 @@ class EventScanner:
     separator = b"\n\n"
     # Whole events, the first of which is no keep-alive.
     _progress = (
-        rb"(?=(?:id:[^\r\n]*+\r?\n|)(?:event: ?+(?!%s)[\w.-]++\r?\n|)data: ?+(?!%s)\{"
-        rb".*+(?:(?<=\n\n)|(?<=\n\r\n)))" % (_IDLE_NAME, _IDLE_DATA)
+        rb"(?=%s(?:event: ?+(?!%s)[\w.-]++\r?\n%s|)data: ?+(?!%s)\{"
+        rb".*+(?:(?<=\n\n)|(?<=\n\r\n)))" % (_ANY_ID, _IDLE_NAME, _ANY_ID, IDLE_DATA)
     )
 
     def __init__(self, api: Format, provider: str | None) -> None:
@@ -122,7 +127,7 @@ class EventScanner:
 
     def at_close(self) -> Ending | None:
         """The verdict when the reader has left, or None if it left a reply that was going well."""
-        latest = self.latest.replace(b"\r\n", b"\n")
+        latest = _with_line_feeds(self.latest)
         self._flush()
         if self.ending is None and self._api.has_terminal_event:
             if not self._saw_event and self.latest.lstrip().startswith(b"<"):
@@ -143,7 +148,7 @@ class EventScanner:
         completes_a_pair = self._after_return and chunk.startswith(b"\n")
         if chunk:
             self._after_return = chunk.endswith(b"\r")
-        return chunk[completes_a_pair:].replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        return _with_line_feeds(chunk[completes_a_pair:])
 
     def _take_whole_events(self, chunk: bytes) -> bytes:
         pending, separator = self._pending, self.separator

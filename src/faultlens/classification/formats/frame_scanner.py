@@ -6,17 +6,22 @@ import binascii
 import re
 
 from faultlens.classification.formats.base import Ending, Format, read_message, reported_error
-from faultlens.classification.formats.events import MAX_EVENT_SIZE, MAX_KEEP_ALIVE_SIZE, EventScanner, parse
+from faultlens.classification.formats.events import (
+    IDLE_DATA,
+    MAX_EVENT_SIZE,
+    MAX_KEEP_ALIVE_SIZE,
+    EventScanner,
+    parse,
+)
 from faultlens.classification.formats.frames import CorruptFrameError, Frame, FrameReader, is_intact
 from faultlens.classification.formats.markers import Test, unmarked
 from faultlens.classification.formats.results import UNUSABLE
 
-_PING = rb'\{\s*"type"\s*:\s*"ping"'
-_is_ping = re.compile(_PING).match
+_is_ping = re.compile(IDLE_DATA).match
 # As Bedrock sends an event: the prelude, then its name as the first header.
 _EVENT = rb".{12}\x0b:event-type\x07\x00"
 _find_wrapped_event = re.compile(_EVENT + rb'\x05chunk[^{]*+\{"bytes": ?"([^"]*+)"', re.DOTALL).match
-_OWN_EVENT = rb"(?=%s(?!\x05chunk)[^{]*+(?!%s))" % (_EVENT, _PING)
+_OWN_EVENT = rb"(?=%s(?!\x05chunk)[^{]*+(?!%s))" % (_EVENT, IDLE_DATA)
 
 
 class FrameScanner(EventScanner):
@@ -28,7 +33,7 @@ class FrameScanner(EventScanner):
         super().__init__(api, provider)
         self._frames: FrameReader | None = FrameReader(MAX_EVENT_SIZE)
         self._is_plain_frame = unmarked(api, _OWN_EVENT)
-        self._is_plain_event = unmarked(api, rb"(?!%s)" % _PING)
+        self._is_plain_event = unmarked(api, rb"(?!%s)" % IDLE_DATA)
 
     def feed(self, chunk: bytes) -> bool | None:
         frames = self._frames
