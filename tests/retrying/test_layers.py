@@ -5,6 +5,7 @@ import contextlib
 import json
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 import httpx
 import prometheus_client
@@ -276,3 +277,28 @@ def test_an_error_that_is_only_yielded_is_collected_too(gateway):
     with pytest.raises(errors.RateLimited) as raised:
         asyncio.run(faultlens.acollect(stream))
     assert [getattr(item, "delta", None) for item in raised.value.partial.output].count("a") == 1
+
+
+def test_a_stream_that_is_answered_after_its_run_gave_up_never_stalls(gateway, observe):
+    seen, gave_up = observe(stall_timeout=0.05), threading.Event()
+    arrived = threading.Event()
+
+    def answer_late(request):
+        arrived.set()
+        gave_up.wait(20)
+        return openai.stream(openai.text("a"))
+
+    gateway.responder = answer_late
+    with ThreadPoolExecutor() as pool:
+
+        @faultlens.retry(Policy(attempts=1))
+        def ask():
+            answer = pool.submit(OPENAI.ask, gateway.url, stream=True)
+            arrived.wait(20)
+            return answer.result(timeout=0)
+
+        with pytest.raises(TimeoutError):
+            ask()
+        gave_up.set()
+    time.sleep(0.3)
+    assert (seen.total("attempts_total"), seen.total("stalls_total")) == (1, 0)

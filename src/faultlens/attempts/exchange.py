@@ -217,6 +217,8 @@ class Exchange(Attempt):
             self._excerpt.room = MAX_RESULT_SIZE
 
     def _prepare_for_stream(self, scanner: EventScanner | None) -> None:
+        if self.ended is not None:
+            return  # its caller gave up on it from another thread, so nothing would ever stop the watch
         abort_after = self.governor.stall_timeout if self.governor else 0.0
         self.watch = StallWatch(observer.stall_limit(abort_after) if self.telemetry else 0.0, self.stalled)
         self.reader = self._stream = StreamReader(scanner, self.watch, self.first_output, self._finish)
