@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 import httpx
 import pytest
 
-from faultlens.demo.gateway import HANG, Reply, openai, wexa
+from faultlens.demo.gateway import DROP, HANG, Reply, openai, wexa
 
 CHAT = "/v1/chat/completions"
 CASES = [
@@ -73,6 +73,13 @@ def test_a_redirect_is_a_failure_only_when_it_is_not_followed(follow, post, gate
     gateway.script(Reply(307, headers={"location": "/elsewhere"}), openai.ok())
     post(gateway.url + CHAT, json={}, follow_redirects=follow)
     assert seen.counts() == (1, not follow, 0, 1)
+
+
+def test_a_redirect_whose_target_never_answers_leaves_no_status(post, http, gateway, seen):
+    gateway.script(Reply(307, headers={"location": "/elsewhere"}), DROP)
+    with pytest.raises(http.TransportError):
+        post(gateway.url + CHAT, json={}, follow_redirects=True)
+    assert (seen.each("error.type"), seen.each("http.response.status_code")) == (["transport"], [None])
 
 
 def test_a_time_out_before_the_answer(post, http, gateway, seen):

@@ -121,7 +121,6 @@ class Attempt:
     def reopen(self) -> None:
         """Continue after a provisional end, as a resend with a fresh credential does."""
         self.ended = self.failure = None
-        self.attributes.clear()
         if self.metrics:
             self.metrics.in_flight(1)
 

@@ -90,6 +90,7 @@ class Exchange(Attempt):
         """The attempt goes on with another request: a redirect, or a resend with a fresh credential."""
         self.status, self.refused, self.headers = 0, False, _NO_HEADERS
         self.reader = self._excerpt = Excerpt()
+        self.attributes.clear()
         if self.ended is not None:
             self.reopen()
 
