@@ -233,7 +233,7 @@ class Attempt:
         return self.trace_id
 
     def _end_span(self) -> None:
-        # A scope keeps its latest attempt, so this link would make a cycle for the collector to find.
+        # An open scope keeps its latest attempt, and a response that the application keeps needs no scope.
         self.scope = None
         if self.telemetry is None or self.span is None or self.ended is None:
             return

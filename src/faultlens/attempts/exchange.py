@@ -53,6 +53,7 @@ class Exchange(Attempt):
         "wants_stream",
         "watch",
     )
+    reader: Excerpt | StreamReader | Decoder
 
     def __init__(
         self, scope: Scope | None, governor: Governor | None, target: Target, token: Token | None = None
@@ -67,8 +68,7 @@ class Exchange(Attempt):
         self.status = 0
         self.refused = False
         self.headers: Mapping[str, str] = _NO_HEADERS
-        self._excerpt = Excerpt()
-        self.reader: Excerpt | StreamReader | Decoder = self._excerpt
+        self.reader = self._excerpt = Excerpt()
         self.watch: StallWatch | None = None
         self._stream: StreamReader | None = None
         if token:

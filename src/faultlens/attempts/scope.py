@@ -146,7 +146,7 @@ class Scope:
     def close(self, error: BaseException | None = None, stop_reason: StopReason | None = None) -> None:
         """The loop is over, and raised `error` if there is one."""
         self.closed = True
-        self.governor = None  # which may be this scope itself, and so a cycle for the collector to find
+        self.governor = self.latest = None  # each may lead back here, in a cycle for the collector to find
         try:
             if self._watched:
                 watchdog.forget(self)

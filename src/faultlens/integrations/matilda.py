@@ -99,3 +99,4 @@ async def _follow_turn(events: Events, max_retries: int | None) -> Events:
             await events.aclose()
         finally:
             turn.close(left_with, StopReason.EXHAUSTED if retries and retries == max_retries else None)
+            del left_with  # its traceback holds this frame

@@ -1,0 +1,51 @@
+"""What faultlens makes for a call is freed with that call, and does not wait for the garbage collector."""
+
+import asyncio
+import gc
+import weakref
+
+import pytest
+from support import OPENAI, SOON
+
+import faultlens
+from faultlens.attempts.attempt import Attempt
+from faultlens.attempts.scope import Scope
+from faultlens.demo.gateway import matilda, openai
+
+
+@pytest.fixture
+def uncollected():
+    """Gives the attempts and scopes that have been made since the test began, and are still there."""
+
+    def living():
+        return [found for found in gc.get_objects() if issubclass(type(found), Attempt | Scope)]
+
+    gc.disable()
+    before = living()
+    yield lambda: [found for found in living() if found not in before]
+    gc.enable()
+
+
+@pytest.mark.parametrize("retried", [False, True])
+@pytest.mark.parametrize("stream", [False, True])
+def test_a_call_leaves_no_cycle(stream, retried, gateway, seen, uncollected):
+    gateway.script(openai.error(500, None, headers=SOON))
+    (faultlens.retry()(OPENAI.ask) if retried else OPENAI.ask)(gateway.url, stream)
+    assert seen.counts() == (2, 1, 1, 1)
+    assert uncollected() == []
+
+
+def test_the_exception_of_a_matilda_turn_is_not_kept(gateway, seen, uncollected):
+    agents = pytest.importorskip("matilda_agent_sdk", reason="Matilda's SDKs need Python 3.12")
+    runner = agents.Runner(
+        pytest.importorskip("matilda_client").MatildaClient("token", base_url=gateway.url + "/matilda")
+    )
+    gateway.script(matilda.error(400, "bad"))
+
+    async def fail():
+        try:
+            await runner.run(None, "Hi")
+        except agents.MatildaAgentRunError as error:
+            return weakref.ref(error)
+
+    assert asyncio.run(fail())() is None
