@@ -1,10 +1,11 @@
 import asyncio
 import contextlib
 
+import httpx
 import pytest
 from support import eventually
 
-from faultlens.demo.gateway import CUT, HANG, Reply, matilda
+from faultlens.demo.gateway import CUT, HANG, Gateway, Reply, matilda
 from faultlens.demo.gateway.messages import event
 
 agents = pytest.importorskip("matilda_agent_sdk", reason="Matilda's SDKs need Python 3.12")
@@ -150,3 +151,17 @@ def test_an_object_that_cannot_be_parsed_is_invalid_output(by_agent, client, gat
         asyncio.run(ask)
     assert seen.counts() == (1, 1, 0, 1)
     assert seen.total("errors_total", error_class="invalid_output", stage="output") == 1
+
+
+def test_a_request_that_fetches_the_token_is_none_of_matildas(gateway, seen):
+    async def get_token(force_refresh):
+        async with httpx.AsyncClient(verify=False) as http:
+            return (await http.get(vault.url + "/v1/secret")).text
+
+    gateway.script(matilda.error(401, "expired"), matilda.ok())
+    client = clients.MatildaClient(base_url=gateway.url + "/matilda", get_token=get_token)
+    with Gateway() as vault:
+        vault.responder = lambda request: Reply(body="token")
+        drain(agents.Runner(client).stream(None, "Hi"))
+    assert (len(vault.requests), len(gateway.requests)) == (2, 2)
+    assert seen.counts() == (1, 0, 0, 1)
