@@ -202,3 +202,10 @@ def test_a_matilda_event_without_a_code_is_unknown():
 )
 def test_a_host_names_its_provider(host, provider):
     assert provider_for_host(host) == provider
+
+
+def test_a_quotation_that_directly_follows_another_is_input_too():
+    message = "Invalid value: 'a''prompt is too long'"
+    assert (
+        classify(httpx.Response(400, json={"error": {"message": message}})).error_class == "invalid_request"
+    )

@@ -15,9 +15,10 @@ MAX_DETAILS = 16
 
 # A server quotes the caller's own input when it rejects it. An apostrophe inside a word opens no quote.
 # One word in backticks is a parameter's name, and stays.
-_QUOTATION = r"""(`[^` ]*+`)|`[^`]*+`|(?<!\w)(?:'(?:[^']|'(?=\w))*+'?|"[^"]*+"?)"""
+# No group is possessive: in Python 3.11.2, one keeps what its last, failed round has consumed.
+_QUOTATION = r"""(`[^` ]*+`)|`[^`]*+`|(?<!\w)(?:'[^']*+(?:'(?=\w)[^']*+)*'?|"[^"]*+"?)"""
 # Another server's error body inside the message, as JSON or as Python prints it. Its quotes are not input.
-_RELAYED_BODY = r"""[^'"]*(?:b')?\{(?: |\\n)*+['"](?:error|message|(?:type|object)['"]: ?['"]error)['"]"""
+_RELAYED_BODY = r"""[^'"]*(?:b')?\{(?: |\\n)*['"](?:error|message|(?:type|object)['"]: ?['"]error)['"]"""
 _MESSAGE_FIELDS = "message", "Message", "error", "detail", "msg"
 _NO_CODES = "error", "None"
 _DECODER = json.JSONDecoder()
