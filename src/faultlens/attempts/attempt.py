@@ -1,4 +1,4 @@
-"""One attempt, from its start until it is known whether a retry follows. All telemetry is written here.
+"""One attempt, from its start until it is known whether a retry follows. Only this file counts it.
 
 An attempt is *open*, then *ended*, then either *retried* or *settled* as the last one of its call.
 Between its end and that moment it is held by a scope, the retry loop that could still act on it.

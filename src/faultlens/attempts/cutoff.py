@@ -1,13 +1,22 @@
-"""Ends an await that takes too long, where no time-out of the transport can."""
+"""Ends a wait that takes too long: by a socket's time-out, or by cancelling an await where none can."""
 
 from __future__ import annotations
 
 import asyncio
 import math
 from collections.abc import Awaitable, Callable
+from time import monotonic
 from typing import TypeVar
 
 T = TypeVar("T")
+
+SHORTEST_TIMEOUT = 0.001  # 0 would make the socket non-blocking, which fails with another error
+
+
+def shortest_timeout(deadline: float | None, *limits: float | None) -> float:
+    """For a socket: the time left until `deadline`, or the least of `limits` that are set."""
+    left = deadline and max(deadline - monotonic(), SHORTEST_TIMEOUT)
+    return min(filter(None, (left, *limits)))
 
 
 async def read_within(seconds: float, awaitable: Awaitable[T], make_error: Callable[[], Exception]) -> T:

@@ -86,24 +86,29 @@ class Scope:
             # The application went on after these, so they are over. A failure may yet be raised if it is
             # another task's, or if this request is made on the way out, as in a `finally` block.
             flow = None if sys.exception() else current_flow()
-            self._settle([held for held in list(self.held) if held.failure is None or held.flow == flow])
+            self.settle([held for held in list(self.held) if held.failure is None or held.flow == flow])
 
     def hold(self, attempt: Attempt) -> None:
         if self.held:
             earlier = list(self.held)
-            self._settle([held for held in earlier if held.failure is None] + earlier[:-MAX_HELD_FAILURES])
+            self.settle([held for held in earlier if held.failure is None] + earlier[:-MAX_HELD_FAILURES])
         self.held[attempt] = True
         if self.closed:
             self._pass_on()
         elif self.may_run_on:
             self.limit_hold()
 
+    def settle(self, attempts: list[Attempt]) -> None:
+        for attempt in attempts:
+            if self.held.pop(attempt, False):
+                attempt.settle()
+
     def limit_hold(self) -> None:
         self._watched = True
         watchdog.watch(self, MAX_HOLD_SECONDS)
 
     def check(self, now: float) -> None:
-        self._settle([held for held in list(self.held) if now - (held.ended or now) >= MAX_HOLD_SECONDS])
+        self.settle([held for held in list(self.held) if now - (held.ended or now) >= MAX_HOLD_SECONDS])
         if self.closed:
             watchdog.forget(self)
 
@@ -111,7 +116,7 @@ class Scope:
         """A run has raised: keep only the attempt behind that, and return the failure to decide on."""
         raised = failure_of(error)
         culprit = self._find_culprit(raised)
-        self._settle([held for held in list(self.held) if held is not culprit])
+        self.settle([held for held in list(self.held) if held is not culprit])
         if culprit is None:
             return raised
         if culprit.failure is None:
@@ -123,7 +128,7 @@ class Scope:
         elif not _stems_from(raised, culprit.failure):
             # The application's own exception may be its way of reporting that failure. Any other is not.
             if raised.error_class is not ErrorClass.UNKNOWN:
-                self._settle([culprit])
+                self.settle([culprit])
             return raised
         return replace(culprit.failure or raised, cause=error)
 
@@ -140,7 +145,7 @@ class Scope:
         if failed and self.held.pop(failed, False):
             failed.left_waiting, failed.stop_reason = False, None
             self.due.append(failed)
-        self._settle(held)
+        self.settle(held)
         self.latest = None
 
     def close(self, error: BaseException | None = None, stop_reason: StopReason | None = None) -> None:
@@ -192,11 +197,6 @@ class Scope:
             return self.due.pop(0)
         except IndexError:
             return None
-
-    def _settle(self, attempts: list[Attempt]) -> None:
-        for attempt in attempts:
-            if self.held.pop(attempt, False):
-                attempt.settle()
 
     def _pass_on(self, stop_reason: StopReason | None = None) -> None:
         for attempt in list(self.held):

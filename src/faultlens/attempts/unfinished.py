@@ -17,9 +17,7 @@ def settle_held_successes() -> None:
     """Count what the caller's own retry loops hold, but for failures: those may yet be retried."""
     scope = current_scope()
     while scope is not None:
-        for attempt in list(scope.held):
-            if attempt.failure is None and scope.held.pop(attempt, False):
-                attempt.settle()
+        scope.settle([held for held in list(scope.held) if held.failure is None])
         scope = scope.parent
 
 

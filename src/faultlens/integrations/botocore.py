@@ -7,6 +7,7 @@ from time import monotonic
 from types import ModuleType
 from typing import Any
 
+from faultlens.attempts.cutoff import shortest_timeout
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.requests import begin_exchange, split_url
 from faultlens.attempts.scope import Scope, current_scope
@@ -17,7 +18,6 @@ from faultlens.safety import contained
 
 _SERVICE = "bedrock-runtime"
 _DEFAULT_ATTEMPTS = {"legacy": 5, "standard": 3, "adaptive": 3}
-_SHORTEST_TIMEOUT = 0.001  # 0 would make the socket non-blocking
 
 
 class _Raw:
@@ -93,7 +93,7 @@ class _Raw:
         # urllib3 sets the socket's time-out anew for each request, so this one ends with the response.
         connection = self._raw.connection
         if (silence or deadline) and connection and connection.sock:
-            connection.sock.settimeout(_shortest(deadline, silence, connection.timeout))
+            connection.sock.settimeout(shortest_timeout(deadline, silence, connection.timeout))
 
     def _end(self) -> None:
         if self._raw.length_remaining:  # botocore turns off urllib3's check, and raises for this itself
@@ -145,12 +145,7 @@ def _end_by(request: Any, deadline: float) -> None:
     # A copy, since botocore tells the server the time-out that it finds in the original.
     context = request.context
     own = context.get("read_timeout") or context["client_config"].read_timeout
-    request.context = {**context, "read_timeout": _shortest(deadline, own)}
-
-
-def _shortest(deadline: float | None, *limits: float | None) -> float:
-    left = deadline and max(deadline - monotonic(), _SHORTEST_TIMEOUT)
-    return min(limit for limit in (left, *limits) if limit)
+    request.context = {**context, "read_timeout": shortest_timeout(deadline, own)}
 
 
 @contained

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 from dataclasses import replace
-from time import monotonic
 from types import ModuleType
 from typing import Any
 
+from faultlens.attempts.cutoff import shortest_timeout
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.requests import split_url
 from faultlens.attempts.scope import current_scope
@@ -58,8 +58,7 @@ def _wrap_send(seam: Seam) -> Function:
         if exchange is None:
             return seam.original(fabric, *args, **kwargs)
         if exchange.governor and (deadline := exchange.governor.deadline):
-            left = max(deadline - monotonic(), 0.001)
-            kwargs["timeout"] = min(left, kwargs.get("timeout") or fabric.timeout or left)
+            kwargs["timeout"] = shortest_timeout(deadline, kwargs.get("timeout") or fabric.timeout)
         try:
             answer = seam.original(fabric, *args, **kwargs)
         except BaseException as error:

@@ -15,10 +15,10 @@ from dataclasses import dataclass
 from time import monotonic
 from typing import Any
 
+from faultlens.attempts.cutoff import SHORTEST_TIMEOUT
 from faultlens.attempts.scope import Governor
 from faultlens.safety import contained
 
-_SHORTEST_WAIT = 0.001  # 0 would make the socket non-blocking, which fails with another error
 # While another thread reads the connection, how often a waiting stream looks for its own data.
 _TURN_CHECK = 0.05
 # These use no descriptor of their own. `select` cannot take a high one, but Windows has nothing else.
@@ -40,7 +40,7 @@ class Patience:
         """For a read that starts now."""
         if self.governor and self.governor.closed:
             return math.inf
-        return max(min(self.silence, self.deadline - monotonic()), _SHORTEST_WAIT)
+        return max(min(self.silence, self.deadline - monotonic()), SHORTEST_TIMEOUT)
 
     def is_late(self) -> bool:
         return monotonic() >= self.deadline and not (self.governor and self.governor.closed)
