@@ -252,7 +252,7 @@ class Exchange(Attempt):
         if failure is None:
             self.end(Outcome.OK)
         elif failure.error_class is ErrorClass.APPROVAL_REQUIRED:
-            ids = note_approval(self._excerpt.parsed() or body)
+            ids = note_approval(body)
             names = Attribute.APPROVAL_ID, Attribute.LIFECYCLE_ID
             self.attributes |= {name: value for name, value in zip(names, ids, strict=True) if value}
             self.end(Outcome.APPROVAL_REQUIRED)

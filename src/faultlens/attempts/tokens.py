@@ -6,6 +6,7 @@ import hashlib
 from collections import OrderedDict
 from dataclasses import dataclass
 
+from faultlens.classification.providers import wexa
 from faultlens.safety import identifier, logger
 from faultlens.taxonomy import LIFECYCLE_STAGES, ErrorClass, Failure, Outcome, ResumeResult, Stage
 from faultlens.telemetry.names import Attribute
@@ -106,9 +107,7 @@ def find_token(value: object) -> Token | None:
 
 def note_approval(body: object) -> tuple[str | None, str | None]:
     """Remember a 202's approval for its token's later use. Returns its approval and lifecycle ids."""
-    approval = body.get("approval") if isinstance(body, dict) else None
-    if not isinstance(approval, dict):
-        return None, None
+    approval = wexa.approval(body) or {}
     approval_id = identifier(approval.get("approval_id"))
     if token := find_token(approval.get("resume_token")):
         token.approval_id, token.used_up = approval_id, False

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import re
 from typing import NamedTuple
 
 from faultlens.classification.formats import anthropic, bedrock, cohere, gemini, matilda, ollama, openai
 from faultlens.classification.formats.base import Format
 from faultlens.classification.formats.plain import PLAIN
+from faultlens.classification.providers.matilda import RESUME_PATH
 
 
 class Endpoint(NamedTuple):
@@ -67,14 +67,12 @@ _BEDROCK = {
 # `invoke` takes any model's own request, so a part of the model's id tells the operation.
 _INVOKED = {"anthropic.": _CHAT, "embed": _EMBEDDINGS, "rerank": "rerank"}
 
-_MATILDA_RESUME = re.compile(r"/chat/stream/[^/]+$")
-
 
 def find_endpoint(method: str, path: str, provider: str | None) -> Endpoint | None:
     if provider == "matilda":
         if method == "POST" and path.endswith("/chat"):
             return Endpoint(_CHAT, matilda.CHAT)
-        return Endpoint("resume_stream", matilda.CHAT) if _MATILDA_RESUME.search(path) else None
+        return Endpoint("resume_stream", matilda.CHAT) if RESUME_PATH.search(path) else None
     if method != "POST":
         return None
     if provider and (endpoint := _EXCEPTIONS.get((provider, path))):

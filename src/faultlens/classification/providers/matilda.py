@@ -8,6 +8,8 @@ from faultlens.classification.evidence import MAX_MESSAGE, Evidence, text
 from faultlens.classification.providers.table import Provider
 from faultlens.taxonomy import ErrorClass
 
+RESUME_PATH = re.compile(r"/chat/stream/[^/]+/?$")
+
 # Codes of `AuthError` that logging in again does not fix.
 LOGIN_SETUP_CODES = frozenset(
     {
@@ -30,7 +32,7 @@ EVENT_CODES = {
 
 
 def _decide(evidence: Evidence) -> ErrorClass | None:
-    if evidence.status == 404 and re.search(r"/chat/stream/[^/]+/?$", evidence.path[-MAX_MESSAGE:]):
+    if evidence.status == 404 and RESUME_PATH.search(evidence.path[-MAX_MESSAGE:]):
         return ErrorClass.STREAM_EXPIRED
     if evidence.status is not None:
         return None
