@@ -64,6 +64,7 @@ class Attempt:
         "token_use",
         "trace_id",
     )
+    metrics: RouteMetrics | None
 
     def __init__(self, scope: Scope | None, route: Route) -> None:
         self.scope = scope
@@ -87,11 +88,12 @@ class Attempt:
 
         self.started = monotonic()
         self.started_ns = time_ns()
-        self.metrics: RouteMetrics | None = None
         self.telemetry = telemetry = observer.telemetry
         if telemetry:
-            self.metrics = telemetry.metrics.route(route)
-            self.metrics.in_flight(1)
+            self.metrics = metrics = telemetry.metrics.route(route)
+            metrics.in_flight(1)
+        else:
+            self.metrics = None
 
     def join_call(self) -> None:
         if self.scope and (due := self.scope.admit(self)):

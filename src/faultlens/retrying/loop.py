@@ -34,6 +34,7 @@ class RetryLoop(Governor):
     """As a context manager, it surrounds a run, or one step of a generator's run."""
 
     output_started = False
+    _inner: Scope | None  # set by each run
 
     def __init__(self, plan: Plan) -> None:
         if not hooks.installed:
@@ -43,7 +44,6 @@ class RetryLoop(Governor):
         self.runs = 0
         self._run: TracedRun | None = None
         self._first_span: Span | None = None
-        self._inner: Scope | None = None
         policy = plan.policy
         self.operation = plan.route.operation
         self.streams = plan.streams
