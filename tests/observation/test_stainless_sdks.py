@@ -148,7 +148,7 @@ def test_output_that_the_sdk_cannot_parse_fails_the_attempt(gateway, seen):
     ("kind", "filler"),
     [
         ("silent", ()),
-        *(("no_progress", (0.02, ping) * 25) for ping in (openai.ping(), b": ping\n", b":\r\n")),
+        *(("no_progress", (0.02, ping) * 25) for ping in (openai.ping(), b": ping\n", b":\r\n", b" ")),
     ],
 )
 def test_a_stall_is_counted_once_while_the_stream_still_hangs(sdk, kind, filler, gateway, observe):

@@ -3,11 +3,12 @@
 import asyncio
 import contextlib
 
+import httpx
 import pytest
 from cloud_replies import gemini_ok
 from support import PROMPT, SOON
 
-from faultlens.demo.gateway import CUT, Reply, anthropic, openai
+from faultlens.demo.gateway import CUT, Gateway, Reply, anthropic, openai
 from faultlens.demo.gateway.messages import event, stream
 
 # They leave their connections to the collector and use deprecated parts of their dependencies.
@@ -122,6 +123,21 @@ def test_coheres_retries_are_one_call(is_async, gateway, seen):
     assert seen.each("retrier") == ["cohere", "cohere", None]
     assert seen.total("calls_total", provider="cohere", operation="chat", model="m") == 1
     assert seen.each("stop_reason")[-1] == "exhausted"
+
+
+def test_a_request_that_fetches_the_key_is_none_of_coheres(gateway, seen):
+    import cohere
+
+    gateway.script(Reply(503, {"message": "Down."}, SOON), Reply(400, {"message": "Wrong."}))
+    with Gateway() as vault, httpx.Client(verify=False) as http:
+        vault.responder = lambda request: Reply(body=b"key")
+        client = cohere.ClientV2(
+            lambda: http.get(vault.url + "/v1/key").text, base_url=gateway.url, httpx_client=http
+        )
+        with pytest.raises(Exception, match="Wrong"):
+            client.chat(model="m", messages=PROMPT)
+    assert vault.requests
+    assert seen.counts() == (2, 2, 1, 1)
 
 
 @both_ways

@@ -32,7 +32,8 @@ class _Content:
         self._exchange.leave()
 
     def iter_any(self) -> AsyncIterator[bytes]:
-        chunks: AsyncIterator[bytes] = self._library.streams.AsyncStreamIterator(self.readany)
+        read = functools.partial(self._observe, self._content.readany)
+        chunks: AsyncIterator[bytes] = self._library.streams.AsyncStreamIterator(read)
         return chunks
 
     def readany(self) -> Awaitable[bytes]:

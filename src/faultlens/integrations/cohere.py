@@ -7,6 +7,7 @@ from typing import Any
 
 from faultlens.attempts.sdk import SdkCall
 from faultlens.integrations.calls import around
+from faultlens.integrations.origins import origin_of
 from faultlens.integrations.seams import Seams
 
 _NAME = "cohere"
@@ -18,8 +19,14 @@ def install(library: ModuleType, seams: Seams) -> None:
 
 
 def _enter(
-    client: Any, *_: object, retries: int = 0, request_options: Any = None, **__: object
+    client: Any,
+    *_: object,
+    base_url: str | None = None,
+    retries: int = 0,
+    request_options: Any = None,
+    **__: object,
 ) -> SdkCall | None:
     if retries:
         return None
-    return SdkCall(_NAME, _NAME, (request_options or {}).get("max_retries", client.base_max_retries) + 1)
+    attempts = (request_options or {}).get("max_retries", client.base_max_retries) + 1
+    return SdkCall(_NAME, _NAME, attempts, origin=origin_of(client.get_base_url(base_url)))

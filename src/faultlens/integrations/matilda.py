@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import AsyncGenerator
 from importlib import import_module
 from types import ModuleType
 from typing import Any
-
-import httpx
 
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.scope import Parsing, Scope
 from faultlens.attempts.sdk import SdkCall, is_observing
 from faultlens.integrations.calls import around
 from faultlens.integrations.httpx.streams import exchange_of
+from faultlens.integrations.origins import origin_of
 from faultlens.integrations.seams import Function, Seam, Seams
 from faultlens.taxonomy import ErrorClass, StopReason
 
@@ -35,15 +33,8 @@ def install(library: ModuleType, seams: Seams) -> None:
         seams.patch(import_module("matilda_agent_sdk._runner"), "_agent_chat_events", _wrap_reader)
 
 
-@functools.lru_cache(maxsize=64)
-def _origin(base_url: str) -> tuple[str, int | None]:
-    url = httpx.URL(base_url)
-    return url.host, url.port
-
-
 def _enter_request(client: Any, /, *_: object, **__: object) -> SdkCall:
-    # The application's `get_token` runs in here, and may make requests of its own.
-    return SdkCall(_NAME, _NAME, origin=_origin(client.config.base_url))
+    return SdkCall(_NAME, _NAME, origin=origin_of(client.config.base_url))
 
 
 def _enter_parsing(*_: object, **__: object) -> Parsing:

@@ -89,9 +89,10 @@ class EventScanner:
         if self._after_return or _CARRIAGE_RETURN in chunk:
             chunk = self._unify_line_ends(chunk)
         if self._pending or not chunk.endswith(self.separator):
+            could_be_spaces = len(self._pending) <= 1  # so that no byte is looked at twice
             chunk = self._take_whole_events(chunk)
             if not chunk:
-                if self._pending.endswith(b"\n") and self._shorten_comments():
+                if self._shorten_padding(could_be_spaces):
                     return False
                 return len(self._pending) > MAX_KEEP_ALIVE_SIZE or self._oversized or None
         if not self.has_output:
@@ -166,9 +167,12 @@ class EventScanner:
         del pending[:end]
         return events
 
-    def _shorten_comments(self) -> bool:
-        """Whether nothing else is pending. A comment needs no blank line after it to be a keep-alive."""
-        if (comments := _leading_comments(self._pending)) is None:
+    def _shorten_padding(self, could_be_spaces: bool) -> bool:
+        """Whether only spaces or comments are pending. They are keep-alives with no blank line after them."""
+        if could_be_spaces and self._pending.isspace():
+            del self._pending[:-1]
+            return True
+        if not self._pending.endswith(b"\n") or (comments := _leading_comments(self._pending)) is None:
             return False
         self._pending[: comments.end()] = b":\n"
         return self._pending == b":\n"

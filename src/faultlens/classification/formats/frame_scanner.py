@@ -27,13 +27,14 @@ _OWN_EVENT = rb"(?=%s(?!\x05chunk)[^{]*+(?!%s))" % (_EVENT, IDLE_DATA)
 class FrameScanner(EventScanner):
     """Scans AWS's binary event stream. A body that does not start as one is scanned as text."""
 
-    __slots__ = ("_frames", "_is_plain_event", "_is_plain_frame")
+    __slots__ = ("_frames", "_is_plain_event", "_is_plain_frame", "_wraps_events")
 
     def __init__(self, api: Format, provider: str | None) -> None:
         super().__init__(api, provider)
         self._frames: FrameReader | None = FrameReader(MAX_EVENT_SIZE)
         self._is_plain_frame = unmarked(api, _OWN_EVENT)
         self._is_plain_event = unmarked(api, rb"(?!%s)" % IDLE_DATA)
+        self._wraps_events = False
 
     def feed(self, chunk: bytes) -> bool | None:
         frames = self._frames
@@ -56,18 +57,21 @@ class FrameScanner(EventScanner):
         frames = self._frames
         if frames is None:
             return super().routine_test()
-        return self._is_routine if self.has_output and not frames.is_in_frame_over(0) else None
+        if not self.has_output or frames.is_in_frame_over(0):
+            return None
+        return self._wraps_routine_event if self._wraps_events else self._is_routine_event
 
     def at_close(self) -> Ending | None:
         if self._frames:
             self.latest = b""  # a frame is checked as it comes, and is no text
         return super().at_close()
 
-    def _is_routine(self, chunk: bytes) -> object:
-        if not is_intact(chunk):
+    def _is_routine_event(self, chunk: bytes) -> object:
+        return self._is_plain_frame(chunk) and is_intact(chunk)
+
+    def _wraps_routine_event(self, chunk: bytes) -> object:
+        if (wrapped := _find_wrapped_event(chunk)) is None or not is_intact(chunk):
             return False
-        if (wrapped := _find_wrapped_event(chunk)) is None:
-            return self._is_plain_frame(chunk)
         try:
             return self._is_plain_event(binascii.a2b_base64(wrapped[1]))
         except binascii.Error:
@@ -96,7 +100,8 @@ class FrameScanner(EventScanner):
             return True
         if _is_ping(data):
             return False
-        searched = data if name == "message" else name.encode() + data
+        self._wraps_events = name == "message"
+        searched = data if self._wraps_events else name.encode() + data
         if not self.has_output:
             self.has_output = bool(self._is_output(searched))
         for marker in self._markers:
