@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from importlib import import_module
 from types import ModuleType
 from typing import Any
@@ -25,7 +26,7 @@ _PROVIDERS = {"llama_api_client": "llama_api", "llama_stack_client": "llama_stac
 def install(library: ModuleType, seams: Seams) -> None:
     package = library.__name__.removesuffix("._base_client")
     clients = import_module(f"{package}._base_client")
-    enter = functools.partial(_enter, package.partition(".")[0])
+    enter = _call_maker(package.partition(".")[0])
     seams.patch(clients.SyncAPIClient, "request", around(enter))
     seams.patch(clients.AsyncAPIClient, "request", around(enter, awaited=True))
 
@@ -38,16 +39,17 @@ def _provider(sdk: str, client_type: type, configured: str) -> str:
     return next((provider for mark, provider in _CLOUDS.items() if mark in names), _PROVIDERS.get(sdk, sdk))
 
 
-def _enter(sdk: str, client: Any, cast_to: object, options: Any, *_: object, **more: object) -> SdkCall:
-    runtime = getattr(client, "_provider_runtime", None)
-    provider = _provider(sdk, client.__class__, runtime.name if runtime else "")
-    url, body = client.base_url, options.json_data
-    model = body.get("model") if isinstance(body, dict) else None
-    return SdkCall(
-        sdk,
-        provider,
-        options.get_max_retries(client.max_retries) + 1,
-        bool(more.get("stream")),
-        model if isinstance(model, str) else None,
-        (url.host, url.port),
-    )
+def _call_maker(sdk: str) -> Callable[..., SdkCall]:
+    def enter(
+        client: Any, cast_to: object, options: Any, *_: object, stream: bool = False, **__: object
+    ) -> SdkCall:
+        runtime = getattr(client, "_provider_runtime", None)
+        provider = _provider(sdk, client.__class__, runtime.name if runtime else "")
+        url, body = client.base_url, options.json_data
+        model = body.get("model") if isinstance(body, dict) else None
+        attempts = options.get_max_retries(client.max_retries) + 1
+        return SdkCall(
+            sdk, provider, attempts, stream, model if isinstance(model, str) else None, (url.host, url.port)
+        )
+
+    return enter

@@ -182,9 +182,8 @@ class AsyncBody(Body):
         except BaseException as error:
             if not self._retired:
                 exchange.broke(error)
-            raise
-        finally:
             await _close(chunks)
+            raise
         self._drained()
 
     async def aclose(self) -> None:
