@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import weakref
+from importlib.metadata import version
 
 import pytest
 from support import OPENAI, SOON
@@ -26,6 +27,7 @@ def uncollected():
     gc.enable()
 
 
+@pytest.mark.skipif(version("openai") < "3", reason="httpx, unlike httpx2, keeps each response in a cycle")
 @pytest.mark.parametrize("retried", [False, True])
 @pytest.mark.parametrize("stream", [False, True])
 def test_a_call_leaves_no_cycle(stream, retried, gateway, seen, uncollected):
