@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 
+from faultlens.safety import report
+
 _SMALL_CHUNK = 1024
 
 
@@ -19,15 +21,13 @@ class Excerpt:
         return self.room > 0
 
     def feed(self, chunk: bytes) -> None:
-        self.size += len(chunk)
-        if self.room > 0:
-            chunks = self.chunks
-            # Large chunks are kept without a copy. Each tiny one would cost more than its bytes.
-            if chunks and len(chunks[-1]) < _SMALL_CHUNK:
-                chunks[-1] = b"".join((chunks[-1], chunk[: self.room]))  # either may be a memoryview
-            else:
-                chunks.append(chunk[: self.room])
-            self.room -= len(chunk)
+        try:
+            self.size += len(chunk)
+            if self.room > 0:
+                self._keep(chunk[: self.room])
+        except Exception as error:
+            self.stop_inspecting()
+            report(error, "reading a response")
 
     def stop_inspecting(self) -> None:
         """What has come stays, as it may still name an error."""
@@ -40,3 +40,12 @@ class Excerpt:
             return json.loads(kept) if kept.rstrip().endswith((b"}", b"]")) else None
         except (ValueError, RecursionError):
             return None
+
+    def _keep(self, data: bytes) -> None:
+        chunks = self.chunks
+        # Large chunks are kept without a copy. Each tiny one would cost more than its bytes.
+        if chunks and len(chunks[-1]) < _SMALL_CHUNK:
+            chunks[-1] = b"".join((chunks[-1], data))  # either may be a memoryview
+        else:
+            chunks.append(data)
+        self.room -= len(data)
