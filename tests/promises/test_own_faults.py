@@ -64,6 +64,7 @@ def test_a_span_processor_that_raises(method, sdk, gateway, observe, caplog):
         "attempts.exchange.judge_result",
         "attempts.exchange.scanner_for",
         "attempts.exchange.media_type",
+        "attempts.excerpt.Excerpt._keep",
         "attempts.excerpt.Excerpt.parsed",
         "classification.responses.identifier",
         "classification.responses.read_evidence",
@@ -303,3 +304,16 @@ for _ in range(3):
 time.sleep(0.2)
 """
     assert run_python(SET_UP + program) == ("", "")
+
+
+def test_exit_passes_over_what_another_thread_has_only_begun_to_make():
+    program = """
+import atexit
+from faultlens.attempts.exchange import Exchange
+from faultlens.attempts.sdk import SdkCall
+
+begun = [object.__new__(kind) for kind in (Exchange, SdkCall)]
+left_open = send()
+atexit.register(lambda: print(seen.by("attempts_total", "outcome") == {"cancelled": 1}))
+"""
+    assert run_python(SET_UP + program) == ("True", "")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterator
+from contextlib import suppress
 
 from faultlens.attempts.exchange import Exchange
 from faultlens.attempts.observer import observer
@@ -29,13 +30,16 @@ def end_unfinished() -> None:
         return
     watchdog.catch_up()
     living = _instances(Exchange, Scope)
+    # The heap also holds what another thread is still making. That lacks attributes, and has sent nothing.
     for exchange in living:
-        if isinstance(exchange, Exchange) and exchange.telemetry is telemetry:
-            exchange.leave()
-            exchange.end(Outcome.CANCELLED)  # if it was waiting for its SDK's verdict
-    scopes = [scope for scope in living if isinstance(scope, Scope) and not scope.closed]
+        with suppress(AttributeError):
+            if isinstance(exchange, Exchange) and exchange.telemetry is telemetry:
+                exchange.leave()
+                exchange.end(Outcome.CANCELLED)  # if it was waiting for its SDK's verdict
+    scopes = [scope for scope in living if isinstance(scope, Scope) and not getattr(scope, "closed", True)]
     for scope in sorted(scopes, key=_depth, reverse=True):
-        scope.abandon()
+        with suppress(AttributeError):
+            scope.abandon()
 
 
 def _depth(scope: Scope) -> int:
