@@ -39,17 +39,20 @@ def measure(names, rounds):
             contender: stack.enter_context(ProcessPoolExecutor(1, multiprocessing.get_context("spawn")))
             for contender in set().union(*timings.values())
         }
+
+        def time_once(name):
+            for contender, taken in timings[name].items():
+                taken.append(processes[contender].submit(one_round, contender, name).result())
+
+        # Thousands of open streams scatter the heap, so they come last, and get fewer rounds.
+        crowded = [name for name in names if workloads.ALL[name].attempts >= 1000]
         for number in range(rounds):
             for name in names:
-                if workloads.ALL[name].attempts < 1000:
-                    for contender, taken in timings[name].items():
-                        taken.append(processes[contender].submit(one_round, contender, name).result())
+                if name not in crowded:
+                    time_once(name)
             print(f"round {number + 1} of {rounds}", file=sys.stderr)
-        # Thousands of open streams scatter the heap, so they come last, and get fewer rounds.
-        for name in names:
-            for contender, taken in timings[name].items():
-                while len(taken) < min(rounds, 3):
-                    taken.append(processes[contender].submit(one_round, contender, name).result())
+        for name in crowded * min(rounds, 3):
+            time_once(name)
     return {
         name: {contender: summarise(taken)[1] for contender, taken in by_contender.items()}
         | {BARE: summarise(by_contender[FAULTLENS])[0]}

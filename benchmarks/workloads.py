@@ -151,8 +151,10 @@ def gemini_on_aiohttp(stream=False):
         async for _ in await client.aio.models.generate_content_stream(model="m", contents="Hi"):
             pass
 
-    call = partial(client.aio.models.generate_content, model="m", contents="Hi")
-    return blocking(read_stream if stream else lambda client=client: call())
+    def call():
+        return client.aio.models.generate_content(model="m", contents="Hi")
+
+    return blocking(read_stream if stream else call)
 
 
 def bedrock(method, reply, events=None, **arguments):

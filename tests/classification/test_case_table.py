@@ -73,7 +73,7 @@ def test_no_known_wording_counts_where_a_server_quotes_it_as_input(mark, status,
     results = {}
     for case in ERRORS:
         words = re.sub(r"['\"`]", "", content(case).decode())
-        echo = httpx.Response(status, json={"error": {"message": f"Invalid value: {mark}{words} {mark}."}})
+        echo = httpx.Response(status, json={"error": {"message": f"Invalid value: {mark}{words}{mark}."}})
         results[case["id"]] = classify(echo).error_class
     assert results == dict.fromkeys(results, error_class)
 

@@ -1,5 +1,6 @@
 """Runs the `faultlens` command as a user would: in a pipe, or on a terminal."""
 
+import functools
 import os
 import pty
 import re
@@ -7,8 +8,9 @@ import select
 import subprocess
 import sys
 import termios
-import time
 from contextlib import contextmanager, suppress
+
+from support import eventually
 
 COMMAND = [sys.executable, "-m", "faultlens"]
 PATIENCE = 90
@@ -45,11 +47,7 @@ def figure(text, name):
     return int(re.search(rf"(?<![\w-]){name} +(\d[\d,]*)\b", text)[1].replace(",", ""))
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + PATIENCE
-    while not condition():
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+wait_until = functools.partial(eventually, seconds=PATIENCE, every=0.05)
 
 
 class Terminal:

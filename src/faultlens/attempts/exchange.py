@@ -130,8 +130,8 @@ class Exchange(Attempt):
                 excerpt.chunks.clear()
             elif excerpt.room > 0 and api:
                 self._finish(judge_result(api, excerpt.chunks, self.route.provider))
-            elif self._stream and self._stream.scanner:
-                self._finish(self._stream.scanner.at_end())
+            elif scanner := self._scanner:
+                self._finish(scanner.at_end())
         except Exception as error:
             report(error, "judging a response")
         if self.ended is None:
@@ -158,7 +158,7 @@ class Exchange(Attempt):
         """End a stream that did not get to its end."""
         if self.watch and error_class is ErrorClass.STALLED:
             self.watch.stalled(StallKind.SILENT)
-        told = self._stream and self._stream.scanner and self._stream.scanner.ending
+        told = scanner.ending if (scanner := self._scanner) else None
         self._finish(
             told if told and told.failure else Ending(Outcome.ERROR, Failure(error_class, Stage.STREAM))
         )
@@ -173,7 +173,7 @@ class Exchange(Attempt):
                 # The client has raised for this, above the transport, and is closing the response.
                 stage = Stage.STREAM if self.watch else Stage.RESPONSE
                 self._finish(failed(ErrorClass.INVALID_OUTPUT, stage=stage))
-            elif self._stream and self._stream.scanner and (ending := self._stream.scanner.at_close()):
+            elif (scanner := self._scanner) and (ending := scanner.at_close()):
                 self._finish(ending)
             elif self._is_no_stream():
                 self._finish(UNUSABLE)
@@ -188,6 +188,10 @@ class Exchange(Attempt):
         if self.ended is not None or self.status < 400 or body.room <= 0 or self._is_whole():
             return False
         return "json" in self.headers.get("content-type", "json").lower() and body.parsed() is None
+
+    @property
+    def _scanner(self) -> EventScanner | None:
+        return self._stream.scanner if self._stream else None
 
     def _note_head(self, status: int, headers: Mapping[str, str]) -> None:
         self.status, self.headers = status, headers
@@ -214,7 +218,7 @@ class Exchange(Attempt):
         elif api is None:
             if self.governor and self.governor.streams and not is_json:
                 self._prepare_for_stream(None)
-        elif (is_json or api.answers_with(media)) and len(length) <= _MAX_RESULT_DIGITS:
+        elif api.answers_with(media) and len(length) <= _MAX_RESULT_DIGITS:
             self._excerpt.room = MAX_RESULT_SIZE
 
     def _prepare_for_stream(self, scanner: EventScanner | None) -> None:

@@ -55,6 +55,10 @@ class Format:
     # For a path so common that other APIs answer on it, in text that is none of our business.
     shares_its_path: bool = False
 
+    @property
+    def markers(self) -> tuple[bytes, ...]:
+        return self.error_marker, *self.event_markers
+
     def answers_with(self, media_type: str) -> bool:
         """Whether an unstreamed body of this type is judged as this format's result."""
         return media_type.endswith("json") or not (self.shares_its_path or media_type.startswith("image/"))

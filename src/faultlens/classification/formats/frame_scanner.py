@@ -5,6 +5,7 @@ from __future__ import annotations
 import binascii
 import re
 
+from faultlens.classification.evidence import mapping
 from faultlens.classification.formats.base import Ending, Format, read_message, reported_error
 from faultlens.classification.formats.events import (
     IDLE_DATA,
@@ -94,8 +95,7 @@ class FrameScanner(EventScanner):
             return True
         name, data, is_error = frame
         if is_error:
-            body = parse(data)
-            error = {**(body if isinstance(body, dict) else {}), "__type": name}
+            error = {**mapping(parse(data)), "__type": name}
             self._note(reported_error(error, self._provider))
             return True
         if _is_ping(data):

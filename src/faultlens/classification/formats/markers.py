@@ -16,15 +16,14 @@ _first_literal = re.compile(rb"\\\W|[\w\":-]").match
 @functools.cache
 def searches_for(api: Format) -> tuple[tuple[Test, ...], Test]:
     """A search for each marker, and one for output."""
-    markers = tuple(re.compile(marker).search for marker in (api.error_marker, *api.event_markers))
+    markers = tuple(re.compile(marker).search for marker in api.markers)
     return markers, re.compile(api.output_marker).search
 
 
 @functools.cache
 def unmarked(api: Format, shape: bytes) -> Test:
     """Tests in one call that bytes start with the pattern `shape`, and hold none of the markers."""
-    markers = api.error_marker, *api.event_markers
-    return re.compile(shape + b"".join(map(_absent, markers)), re.DOTALL).match
+    return re.compile(shape + b"".join(map(_absent, api.markers)), re.DOTALL).match
 
 
 def _absent(marker: bytes) -> bytes:

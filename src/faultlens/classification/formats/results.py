@@ -36,11 +36,7 @@ def _ends(chunks: Sequence[bytes]) -> bytes:
 
 
 def judge_result(api: Format, chunks: Sequence[bytes], provider: str | None) -> Ending:
-    ends = (
-        (b"".join(chunks) if len(chunks) == 1 and len(chunks[0]) <= _SEARCHED_AT_EACH_END else _ends(chunks))
-        .removeprefix(codecs.BOM_UTF8)
-        .strip()
-    )
+    ends = _ends(chunks).removeprefix(codecs.BOM_UTF8).strip()
     if ends[:1] + ends[-1:] not in _BRACKETS:
         # A stream under the wrong content type is still of use to a caller that expects one.
         if ends.startswith(_EVENT_STREAM_STARTS):
